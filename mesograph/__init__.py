@@ -1,0 +1,1 @@
+"""Communities in big graphs, at every scale, on Dask."""

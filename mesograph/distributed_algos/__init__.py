@@ -1,0 +1,1 @@
+"""The mathematics on partitioned matrices. It knows nothing of files or terminals."""

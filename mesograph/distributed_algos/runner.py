@@ -1,0 +1,163 @@
+"""How blocks are run. Algorithms see only `Runner`, `Held` and `hold`, on threads and on a cluster alike.
+
+An algorithm is a series of rounds. A round calls one function for each block. What the function returns
+goes to the driver, so it must be small; what it wraps in `hold` stays with the workers. Functions must be
+importable (or a `functools.partial` of one) and must not change their arguments.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+State = TypeVar("State")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Held(Protocol[T_co]):
+    """A value that stays with the workers for as long as the driver refers to it.
+
+    The value is a NumPy array, an Arrow table, a scalar, or tuples, named tuples and lists of those.
+    """
+
+    def get(self) -> T_co: ...
+
+
+class InMemory(Generic[T]):
+    """A value held by this process."""
+
+    def __init__(self, value: T) -> None:
+        self.value = value
+
+    def get(self) -> T:
+        return self.value
+
+
+holder: ContextVar[Callable[[Any], Held[Any]]] = ContextVar("holder", default=InMemory)
+
+
+def hold(value: T) -> Held[T]:
+    """Inside a round: keep `value` with the workers, and return a small reference to it."""
+    return holder.get()(value)
+
+
+class Checkpoints(Protocol):
+    """Saves the states of iterative drivers. A state is made of what can be held, and of `Held` values."""
+
+    def iterate(
+        self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
+    ) -> State: ...
+
+
+class Progress(Protocol):
+    """Hears how a run is going."""
+
+    def begin(self, stage: str) -> None: ...
+
+    def advance(self, note: str, fraction: float | None) -> None: ...
+
+    def end(self, stage: str, seconds: float) -> None: ...
+
+
+class Runner:
+    """Runs rounds on Dask's threads. With one lane it runs them in place, which also works inside a task."""
+
+    def __init__(
+        self, lanes: int = 1, checkpoints: Checkpoints | None = None, progress: Progress | None = None
+    ) -> None:
+        self.lanes = lanes
+        self.checkpoints = checkpoints
+        self.progress = progress
+        self.seconds: dict[str, float] = {}
+
+    def map(self, function: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
+        """One round, like the built-in `map`. Item `i` of every round goes to the same worker."""
+        return self.map_lanes(partial(_each, function), *columns)
+
+    def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
+        """One round in which each lane (a thread somewhere) is handed an iterator over its share of the rows.
+
+        `function` yields one result for each row, before it takes the next. It can set up scratch space once
+        for all of them, but a row's result must not depend on which rows share its lane.
+        """
+        rows = list(zip(*columns, strict=True))
+        results: list[Any] = [None] * len(rows)
+        waiting = iter(range(len(rows)))
+
+        def lane() -> None:
+            taken: list[int] = []
+
+            def take() -> Iterator[Any]:
+                for index in waiting:
+                    taken.append(index)
+                    yield rows[index]
+
+            for result in function(take()):
+                results[taken[-1]] = result
+
+        lanes = min(self.lanes, len(rows))
+        if lanes > 1:
+            from dask.threaded import get
+
+            tasks = {f"lane-{number}": (lane,) for number in range(lanes)}
+            get(tasks, list(tasks), num_workers=self.lanes)
+        elif lanes:
+            lane()
+        return results
+
+    def deal(self, blocks: Sequence[T]) -> list[Sequence[T]]:
+        """One hand of blocks for each lane, for a `map` whose results merge the same in any grouping."""
+        lanes = min(self.lanes, len(blocks))
+        return [blocks[lane :: self.lanes] for lane in range(lanes)]
+
+    def share(self, value: T) -> Held[T]:
+        """Hand a value of the driver's to the workers. Anything as long as the nodes must go this way."""
+        return InMemory(value)
+
+    def join(self, pieces: Sequence[Held[NDArray[Any]]]) -> Held[NDArray[Any]]:
+        """The pieces end to end. It is put together once in each process that asks, never in the driver."""
+        return pieces[0] if len(pieces) == 1 else InMemory(np.concatenate([piece.get() for piece in pieces]))
+
+    def iterate(
+        self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
+    ) -> State:
+        """Step from state to state until done. A resumed run picks up at the last saved state."""
+        if self.checkpoints is not None:
+            return self.checkpoints.iterate(start, step, done)
+        state = start()
+        while not done(state):
+            state = step(state)
+        return state
+
+    def once(self, compute: Callable[[], State]) -> State:
+        """Compute something that a resumed run need not compute again."""
+        return self.iterate(compute, lambda state: state, lambda _: True)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Time a stage of a job, and show it. Stages do not nest."""
+        if self.progress is not None:
+            self.progress.begin(name)
+        began = time.perf_counter()
+        yield
+        seconds = time.perf_counter() - began
+        self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+        if self.progress is not None:
+            self.progress.end(name, seconds)
+
+    def tell(self, note: str, fraction: float | None = None) -> None:
+        """Say how far the current stage has come."""
+        if self.progress is not None:
+            self.progress.advance(note, fraction)
+
+
+def _each(function: Callable[..., T], rows: Iterator[Any]) -> Iterator[T]:
+    return (function(*row) for row in rows)

@@ -1,0 +1,1 @@
+"""Edges in; result tables, checkpoints and the report out."""

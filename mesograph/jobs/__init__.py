@@ -1,0 +1,1 @@
+"""The pipelines, the command line, job files and clusters."""
