@@ -70,6 +70,9 @@ class Progress(Protocol):
 class Runner:
     """Runs rounds on Dask's threads. With one lane it runs them in place, which also works inside a task."""
 
+    # Where rounds are dear, a driver whose graph has fewer entries than this runs inside one task.
+    alone_below = 0
+
     def __init__(
         self, lanes: int = 1, checkpoints: Checkpoints | None = None, progress: Progress | None = None
     ) -> None:
@@ -126,6 +129,12 @@ class Runner:
         """The pieces end to end. It is put together once in each process that asks, never in the driver."""
         return pieces[0] if len(pieces) == 1 else InMemory(np.concatenate([piece.get() for piece in pieces]))
 
+    def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
+        """Run a driver of many rounds, inside one task if its graph is small. It must not return a `Held`."""
+        if entries >= self.alone_below:
+            return driver(self)
+        return self.map(drive_alone, [driver])[0].get()
+
     def iterate(
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
     ) -> State:
@@ -161,3 +170,13 @@ class Runner:
 
 def _each(function: Callable[..., T], rows: Iterator[Any]) -> Iterator[T]:
     return (function(*row) for row in rows)
+
+
+def drive_alone(driver: Callable[[Runner], T]) -> Held[T]:
+    """Inside a round: run a whole driver here, with what it holds kept in memory."""
+    outer = holder.set(InMemory)
+    try:
+        result = driver(Runner())
+    finally:
+        holder.reset(outer)
+    return hold(result)
