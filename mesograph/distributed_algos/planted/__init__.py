@@ -1,0 +1,1 @@
+"""Benchmark graphs with planted communities. `models` says who belongs where, and `wiring` draws the edges."""

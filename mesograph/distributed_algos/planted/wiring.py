@@ -1,0 +1,114 @@
+"""Draws a simple graph with planned degrees, in parts that know nothing of each other.
+
+A plan is made of pools: sets of nodes, each with a number of stubs to be paired inside the pool. A community
+is a pool, and so is the whole graph, for the edges between communities. A pool too large for one part is
+dealt into hands, and each pair of hands is a cell of its own. A smaller pool is one cell.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.graph import spans
+from mesograph.distributed_algos.planted.kernels import wire
+from mesograph.distributed_algos.runner import Held, Runner
+
+T = TypeVar("T")
+
+PART_STUBS = 1 << 21
+WEIGHT_SHAPE = 4  # of the gamma distribution: weights spread by half their mean
+
+
+class Plan(NamedTuple):
+    bounds: Counts  # pool `p` has the members bounds[p] … bounds[p + 1] − 1
+    members: Ids  # within a pool, by falling stubs
+    stubs: Ids
+    labels: Ids  # a row for each node: its communities, or −1. They are the first pools, finest first
+    mean_weights: Floats  # of each pool's edges. Empty for an unweighted graph
+
+
+class Cells(NamedTuple):
+    pool: Counts
+    hands: Counts  # how many hands the pool is dealt into: 1 or a prime
+    one: Counts
+    other: Counts
+
+
+class Edges(NamedTuple):
+    source: Ids
+    target: Ids
+    weight: Floats
+
+
+def draw_edges(plan: Plan, seed: int, keep: Callable[[int, Edges], T], runner: Runner) -> list[T]:
+    """Hand each part to `keep`, with its number, on the worker that drew it."""
+    parts = _parts(plan)
+    return runner.map(partial(_draw_part, runner.share(plan), seed, keep), range(len(parts)), parts)
+
+
+def _parts(plan: Plan) -> list[Cells]:
+    """Runs of cells with about `PART_STUBS` stubs. They depend on the plan alone."""
+    totals = np.add.reduceat(plan.stubs, plan.bounds[:-1], dtype=np.int64)
+    whole = np.flatnonzero((totals > 0) & (totals <= PART_STUBS))
+    cuts = np.flatnonzero(np.diff(np.cumsum(totals[whole]) // PART_STUBS, prepend=-1, append=-1))
+    parts = [Cells(*np.broadcast_arrays(whole[span], 1, 0, 0)) for span in spans(cuts)]
+    for pool in np.flatnonzero(totals > PART_STUBS):
+        hands = _next_prime(int(np.ceil(np.sqrt(2 * totals[pool] / PART_STUBS))))
+        pairs = zip(*np.triu_indices(hands), strict=True)
+        parts += [Cells(*np.array([[pool], [hands], [one], [other]])) for one, other in pairs]
+    return parts
+
+
+def _next_prime(least: int) -> int:
+    return next(number for number in count(least) if all(number % factor for factor in range(2, number)))
+
+
+def _draw_part(shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], part: int, cells: Cells) -> T:
+    plan = shared.get()
+    random = np.random.default_rng([seed, part, 1])
+    bounds, members, need, half = (
+        _whole_pools(plan, cells) if cells.hands[0] == 1 else _hands(plan, cells, seed)
+    )
+    stubs = int(need.sum())
+    edges, counts = np.empty((stubs // 2, 2), np.int32), np.empty(len(cells.pool), np.int64)
+    scratch = np.empty(len(need) + stubs, np.int32)
+    pools = np.array(cells.pool)
+    wire(bounds, pools, plan.labels[members], half, need, random.integers(1 << 62), scratch, edges, counts)
+
+    # Neither the order of the rows nor that of an edge's ends may tell how the edge was made.
+    cell = np.repeat(np.arange(len(pools), dtype=np.int32), counts)
+    pairs = members[edges[: len(cell)] + bounds[cell, None]]
+    order, flip = random.permutation(len(cell)), random.integers(2, size=len(cell), dtype=np.int8)
+    weight = plan.mean_weights
+    if len(weight):
+        weight = weight[pools][cell[order]] * random.gamma(WEIGHT_SHAPE, 1 / WEIGHT_SHAPE, len(cell))
+    return keep(part, Edges(pairs[order, flip], pairs[order, 1 - flip], weight))
+
+
+def _whole_pools(plan: Plan, cells: Cells) -> tuple[Counts, Ids, Ids, Ids]:
+    sizes = plan.bounds[cells.pool + 1] - plan.bounds[cells.pool]
+    bounds = np.concatenate([[0], np.cumsum(sizes)])
+    places = np.arange(bounds[-1]) + np.repeat(plan.bounds[cells.pool] - bounds[:-1], sizes)
+    return bounds, plan.members[places], plan.stubs[places], np.zeros(len(places), np.int32)
+
+
+def _hands(plan: Plan, cells: Cells, seed: int) -> tuple[Counts, Ids, Ids, Ids]:
+    """The members of two hands, each with the stubs that it has for the other hand."""
+    pool, hands, one, other = (int(column[0]) for column in cells)
+    pieces = []
+    for hand, facing, half in [(one, one, 0)] if one == other else [(one, other, 1), (other, one, -1)]:
+        places = slice(plan.bounds[pool] + hand, plan.bounds[pool + 1], hands)
+        each, spare = np.divmod(plan.stubs[places], np.int32(hands))
+        # A node's spare stubs go to hands in an order of its own. With a prime count, any two are independent.
+        random = np.random.default_rng([seed, pool, hand, hands])
+        turn = (
+            random.integers(1, hands, len(each)) * facing + random.integers(hands, size=len(each))
+        ) % hands
+        pieces.append((plan.members[places], each + (turn < spare), np.full(len(each), half, np.int32)))
+    members, need, halves = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(-need, kind="stable")[: np.count_nonzero(need)]
+    return np.array([0, len(order)]), members[order], need[order], halves[order]
