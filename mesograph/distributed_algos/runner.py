@@ -10,7 +10,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -41,12 +40,12 @@ class InMemory(Generic[T]):
         return self.value
 
 
-holder: ContextVar[Callable[[Any], Held[Any]]] = ContextVar("holder", default=InMemory)
-
-
 def hold(value: T) -> Held[T]:
-    """Inside a round: keep `value` with the workers, and return a small reference to it."""
-    return holder.get()(value)
+    """Inside a round: keep `value` with the workers, and return a small reference to it.
+
+    On a cluster, those that the task returns are written to the work directory.
+    """
+    return InMemory(value)
 
 
 class Checkpoints(Protocol):
@@ -133,7 +132,7 @@ class Runner:
         """Run a driver of many rounds, inside one task if its graph is small. It must not return a `Held`."""
         if entries >= self.alone_below:
             return driver(self)
-        return self.map(drive_alone, [driver])[0].get()
+        return self.map(_drive_alone, [driver])[0].get()
 
     def iterate(
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
@@ -172,11 +171,5 @@ def _each(function: Callable[..., T], rows: Iterator[Any]) -> Iterator[T]:
     return (function(*row) for row in rows)
 
 
-def drive_alone(driver: Callable[[Runner], T]) -> Held[T]:
-    """Inside a round: run a whole driver here, with what it holds kept in memory."""
-    outer = holder.set(InMemory)
-    try:
-        result = driver(Runner())
-    finally:
-        holder.reset(outer)
-    return hold(result)
+def _drive_alone(driver: Callable[[Runner], T]) -> Held[T]:
+    return hold(driver(Runner()))

@@ -1,0 +1,1 @@
+"""A Leiden-style optimiser of modularity and of the benefit F."""

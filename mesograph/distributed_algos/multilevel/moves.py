@@ -1,0 +1,153 @@
+"""Local moves and refinement, in sub-rounds.
+
+A hash of the seed and the node picks each node's sub-round. A block sees its own moves at once and those of
+other blocks in the next sub-round, so the result does not depend on who runs which block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
+from mesograph.distributed_algos.multilevel import kernels
+from mesograph.distributed_algos.multilevel.level import NO_IDS, Level, Links, links_of
+from mesograph.distributed_algos.runner import Held, Runner, hold
+
+TURNS = 2
+MOST_SWEEPS = 40
+NO_COUNTS: Counts = np.empty(0, np.int64)
+NO_TERMS: Singles = np.empty((0, 3), np.float32)
+Bits = NDArray[np.uint8]
+
+
+class Rules(NamedTuple):
+    resolution: float
+    seed: int
+    within: Held[Ids]  # the partition to refine, or empty
+    keep_count: bool
+    terms: Held[Singles]  # a row for each node, of the community named after it, or empty
+
+
+class Moves(NamedTuple):
+    nodes: Ids
+    communities: Ids
+
+
+def move(
+    level: Level,
+    labels: Ids,
+    resolution: float,
+    seed: int,
+    runner: Runner,
+    *,
+    enough: float = 0.0,
+    waiting: Flags | None = None,
+    keep_count: bool = False,
+    terms: Floats | None = None,
+) -> Ids:
+    """Move nodes until none gains, or a sweep gains under `enough`. A move wakes the node's neighbours.
+
+    Labels come back named after nodes, with gaps. With `keep_count`, no community is made or emptied.
+    With `terms`, a row `(a, b, c)` for each community, a node scores `a × tie − b × expected tie + c` there.
+    """
+    node_terms = runner.share(NO_TERMS if terms is None else terms.astype(np.float32)[labels])
+    labels = _named_after_members(labels)
+    waiting = np.ones(level.nodes, bool) if waiting is None else waiting
+    nothing = runner.share(NO_IDS)
+    for sweep in range(MOST_SWEEPS):
+        rules = Rules(resolution, seed * MOST_SWEEPS + sweep, nothing, keep_count, node_terms)
+        labels, waiting, gained = _sweep(level, labels, waiting, rules, runner)
+        if gained <= enough:
+            break
+    return labels
+
+
+def refine(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
+    """Split each community into connected parts: one sweep in which lone nodes join a neighbour's part."""
+    rules = Rules(resolution, seed, runner.share(labels), False, runner.share(NO_TERMS))
+    alone = np.arange(level.nodes, dtype=np.int32)
+    return _sweep(level, alone, np.ones(level.nodes, bool), rules, runner)[0]
+
+
+def _named_after_members(labels: Ids) -> Ids:
+    member = np.zeros(int(labels.max()) + 1, np.int32)
+    np.maximum.at(member, labels, np.arange(len(labels), dtype=np.int32))
+    return member[labels]
+
+
+def _sweep(
+    level: Level, labels: Ids, waiting: Flags, rules: Rules, runner: Runner
+) -> tuple[Ids, Flags, float]:
+    if len(level.blocks) == 1:
+        return runner.map(partial(_sweep_whole, level.mass, labels, waiting, rules), level.blocks)[0]
+    gains: list[float] = []
+    due = np.packbits(waiting)
+    woken = np.zeros_like(due)
+    for turn in range(TURNS):
+        task = partial(_take_turn, level.mass, runner.share((labels, due | woken)), rules, turn)
+        results = [held.get() for held in runner.map(task, runner.deal(level.blocks))]
+        before, labels = labels, labels.copy()
+        for moves, lane_woken, lane_gains in results:
+            labels[moves.nodes] = moves.communities
+            woken |= lane_woken
+            gains += lane_gains
+        if rules.keep_count:
+            _undo_emptying(before, labels)
+    return labels, np.unpackbits(woken, count=level.nodes).view(bool), sum(sorted(gains))
+
+
+def _undo_emptying(before: Ids, labels: Ids) -> None:
+    """Blocks may each take part of a community's last nodes. Those nodes go back."""
+    while (emptied := np.bincount(labels, minlength=len(labels))[before] == 0).any():
+        labels[emptied] = before[emptied]
+
+
+class _Desk:
+    """A lane's own copy of the labels and of the communities' totals."""
+
+    def __init__(self, mass: Floats, labels: Ids, rules: Rules) -> None:
+        self.mass, self.labels, self.rules = mass, labels.copy(), rules
+        self.ledger = np.zeros((len(labels), 1 + mass.shape[1]))
+        kernels.fill_ledger(self.ledger, mass, labels)
+        self.woken = np.zeros(len(labels), bool)
+        self.spare = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
+        self.candidates = np.empty(len(labels) + 2, np.int32)
+
+    def move(self, links: Links, rows: Ids, turn: int) -> float:
+        resolution, seed, within, _, terms = self.rules
+        state = (self.labels, self.ledger, self.candidates, self.woken, within.get(), self.spare.copy())
+        return kernels.move_nodes(*links, rows, self.mass, resolution, *state, terms.get(), seed, turn, TURNS)
+
+
+def _sweep_whole(
+    mass: Held[Floats], labels: Ids, waiting: Flags, rules: Rules, block: Held[Any]
+) -> tuple[Ids, Flags, float]:
+    desk = _Desk(mass.get(), labels, rules)
+    rows = np.random.default_rng(rules.seed).permutation(np.flatnonzero(waiting).astype(np.int32))
+    gained = desk.move(links_of(block), rows, 0)
+    return desk.labels, desk.woken, gained
+
+
+def _take_turn(
+    mass: Held[Floats], state: Held[tuple[Ids, Bits]], rules: Rules, turn: int, blocks: Sequence[Held[Any]]
+) -> Held[tuple[Moves, Bits, list[float]]]:
+    frozen, due = state.get()
+    waiting = np.unpackbits(due, count=len(frozen)).view(bool)
+    desk = _Desk(mass.get(), frozen, rules)
+    moves, gains = [], []
+    for block in blocks:
+        links = links_of(block)
+        first, last = links.first, links.first + len(links.indptr) - 1
+        rows = np.empty(last - first, np.int32)
+        count = kernels.due_rows(first, waiting[first:last], rules.seed, turn, TURNS, rows)
+        gains.append(desk.move(links, rows[:count], turn))
+        moved = (first + np.flatnonzero(desk.labels[first:last] != frozen[first:last])).astype(np.int32)
+        moves.append(Moves(moved, desk.labels[moved]))
+        if block is not blocks[-1]:
+            kernels.restore(desk.ledger, desk.mass, desk.labels, frozen, first, last)
+    return hold((Moves(*map(np.concatenate, zip(*moves, strict=True))), np.packbits(desk.woken), gains))

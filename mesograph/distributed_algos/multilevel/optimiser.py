@@ -1,0 +1,123 @@
+"""The multilevel search: move nodes, merge them, recurse, and move again on the way back."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Ids
+from mesograph.distributed_algos.components import components
+from mesograph.distributed_algos.multilevel.level import Level, contract, quality
+from mesograph.distributed_algos.multilevel.moves import move, refine
+from mesograph.distributed_algos.runner import Held, Runner
+
+# The first descent starts above the wanted resolution. Nodes then gather in small, sound groups before
+# large ones form, which reaches a higher quality than refinement does, for less work.
+WARM_UP = (32.0, 8.0, 2.0)
+# Sweeps stop once they gain less than this share of the total weight.
+ENOUGH_FIRST, ENOUGH_DOWN, ENOUGH_BACK = 1e-2, 1e-3, 1e-4
+SMALL_ENTRIES = 1 << 17
+MOST_STARTS, MOST_CYCLES = 12, 8
+
+
+class Search(NamedTuple):
+    labels: Ids
+    cycles: int  # still to run
+
+
+def optimise(level: Level, resolution: float, seed: int, runner: Runner, start: Ids | None = None) -> Ids:
+    """A partition of high quality. Its communities are connected, and numbered largest first."""
+    if level.entries < SMALL_ENTRIES:
+        return runner.drive(partial(_best_of_several, level, resolution, seed, start), level.entries)
+    shared = None if start is None else runner.share(start)
+    return runner.drive(partial(_two_cycles, level, resolution, seed, shared), level.entries)
+
+
+def _two_cycles(level: Level, resolution: float, seed: int, start: Held[Ids] | None, runner: Runner) -> Ids:
+    def begin() -> Search:
+        return Search(first_cycle(level, resolution, seed, runner) if start is None else start.get(), 1)
+
+    def step(search: Search) -> Search:
+        runner.tell("refining", 0.6)
+        return Search(cycle(level, search.labels, resolution, seed + 1, runner), search.cycles - 1)
+
+    return connected(level, runner.iterate(begin, step, lambda search: not search.cycles).labels, runner)
+
+
+def _best_of_several(level: Level, resolution: float, seed: int, start: Ids | None, runner: Runner) -> Ids:
+    """A small graph has few nodes to average luck over, and can afford several starts and more cycles."""
+    starts = min(MOST_STARTS, SMALL_ENTRIES // max(level.entries, 1)) if start is None else 1
+    found = []
+    for attempt in range(starts):
+        base = (seed * MOST_STARTS + attempt) * MOST_CYCLES
+        warm_up = WARM_UP[attempt % (len(WARM_UP) + 1) :]
+        labels = first_cycle(level, resolution, base, runner, warm_up) if start is None else start
+        score = quality(level, labels, resolution, runner)
+        for number in range(1, MOST_CYCLES):
+            labels = cycle(level, labels, resolution, base + number, runner)
+            before, score = score, quality(level, labels, resolution, runner)
+            if score - before <= 1e-5 * level.weight:
+                break
+        found.append((score, labels))
+    return connected(level, max(found, key=lambda pair: pair[0])[1], runner)
+
+
+def connected(level: Level, labels: Ids, runner: Runner) -> Ids:
+    """Split communities into their connected pieces, which never lowers the quality."""
+    return components(level.blocks, level.nodes, runner, within=labels)
+
+
+def first_cycle(
+    level: Level,
+    resolution: float,
+    seed: int,
+    runner: Runner,
+    warm_up: tuple[float, ...] = WARM_UP,
+    enough: float = ENOUGH_FIRST,
+) -> Ids:
+    """From lone nodes: merge whole communities, level by level, while the resolution falls to the one wanted."""
+    alone = np.arange(level.nodes, dtype=np.int32)
+    raised = resolution * (warm_up[0] if warm_up else 1.0)
+    labels = runner.once(partial(move, level, alone, raised, seed, runner, enough=enough * level.weight))
+    groups, _ = numbered(labels, labels)
+    count = int(groups.max()) + 1
+    if warm_up and count > 0.9 * level.nodes:
+        return first_cycle(level, resolution, seed, runner, warm_up[1:], enough)
+    if count == level.nodes:
+        return labels
+    coarse = contract(level, groups, runner)
+    deeper = partial(first_cycle, coarse, resolution, seed + 1, warm_up=warm_up[1:], enough=ENOUGH_DOWN)
+    labels = runner.drive(deeper, coarse.entries)[groups]
+    del coarse, deeper
+    return move(level, labels, resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
+
+
+def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
+    """Leiden's step: split communities into connected parts, so that whole parts can change community."""
+    groups, homes = numbered(refine(level, labels, resolution, seed, runner), labels)
+    if len(homes) > 0.95 * level.nodes:
+        groups, homes = numbered(labels, labels)
+    if len(homes) == level.nodes:
+        return move(level, labels, resolution, seed, runner)
+    coarse = contract(level, groups, runner)
+    labels = runner.drive(partial(_descend, coarse, runner.share(homes), resolution, seed), coarse.entries)
+    del coarse
+    return move(level, labels[groups], resolution, seed + 1, runner, enough=ENOUGH_BACK * level.weight)
+
+
+def _descend(level: Level, homes: Held[Ids], resolution: float, seed: int, runner: Runner) -> Ids:
+    labels = move(level, homes.get(), resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
+    return cycle(level, labels, resolution, seed + 3, runner)
+
+
+def numbered(parts: Ids, labels: Ids) -> tuple[Ids, Ids]:
+    """Number the parts so that a community's are adjacent, and so share a block. Also each part's community."""
+    home = np.full(int(parts.max()) + 1, -1, np.int64)
+    home[parts] = labels
+    used = np.flatnonzero(home >= 0)
+    keys = np.sort(home[used] << 32 | used)
+    number = np.empty(len(home), np.int32)
+    number[keys & 0xFFFFFFFF] = np.arange(len(used))
+    return number[parts], (keys >> 32).astype(np.int32)

@@ -1,0 +1,1 @@
+"""Which partitions matter: candidates, their evidence, and the choice among them."""

@@ -1,0 +1,130 @@
+"""Description length under a degree-corrected planted partition, in nats.
+
+Community `c` has `e_c` inner edges where chance gives `x_c`. Its edges are cheaper to describe at their own
+rate, and the rest at a common one; the partition and the counts must be described too. What is left is the
+saving over one community. A random graph has none.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats, Ids
+from mesograph.distributed_algos.compiled import kernel
+from mesograph.distributed_algos.multilevel.level import inner_weights
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales.terrain import Terrain, label_of_groups
+
+
+class Tally(NamedTuple):
+    """Sums for each community, which is all that the description length needs."""
+
+    region: Ids
+    size: Floats
+    inner: Floats  # weight, counting each edge from both ends
+    mass: Floats
+    squares: Floats  # of its nodes' masses: pairs of a node with itself, which chance never joins
+
+    @property
+    def expected(self) -> Floats:
+        return np.maximum(self.mass**2 - self.squares, 0)
+
+    def merged(self, groups: Ids, inner: Floats) -> Tally:
+        size, mass, squares = (np.bincount(groups, values) for values in (self.size, self.mass, self.squares))
+        return Tally(label_of_groups(groups, self.region), size, inner, mass, squares)
+
+
+def lone_nodes(terrain: Terrain) -> Tally:
+    mass = terrain.level.mass.get()[:, 0]
+    return Tally(terrain.region, np.ones(len(mass)), np.zeros(len(mass)), mass, mass**2)
+
+
+def tally(terrain: Terrain, labels: Ids, runner: Runner) -> Tally:
+    return lone_nodes(terrain).merged(
+        labels, np.bincount(labels, inner_weights(terrain.level, labels, runner))
+    )
+
+
+class Fit:
+    """The planted partition model fitted to a tally. Attributes are for each region, unless they say otherwise."""
+
+    def __init__(self, terrain: Terrain, counts: Tally) -> None:
+        self.counts, self.dispersion = counts, terrain.dispersion
+        self.edges = terrain.weight / (2 * terrain.dispersion)
+        self.groups, self.nodes = self.total(np.ones(len(counts.size))), self.total(counts.size)
+        pairs = self.total(counts.mass) ** 2 - self.total(counts.squares)
+        self.each_inner = counts.inner / (2 * terrain.dispersion)
+        self.each_expected = counts.expected * _ratio(self.edges, pairs)[counts.region]
+        self.inner, self.expected = self.total(self.each_inner), self.total(self.each_expected)
+        self.outer = np.maximum(self.edges - self.inner, 0)
+        self.outer_expected = np.maximum(self.edges - self.expected, 0)
+        self.outer_rate = (self.outer + 0.5) / (self.outer_expected + 0.5)
+        self.inner_rate = np.maximum((self.inner + 0.5) / (self.expected + 0.5), 1.01 * self.outer_rate)
+
+    def total(self, values: Floats) -> Floats:
+        return np.bincount(self.counts.region, values, len(self.edges))
+
+    def saving(self) -> Floats:
+        """With a rate for each community or one for all, whichever is shorter."""
+        own_rates = self.total(_surprise(self.each_inner, self.each_expected))
+        own_rates -= _log_choose(self.inner + self.groups - 1, self.groups - 1)
+        one_rate = _surprise(self.inner, self.expected) - np.log1p(self.edges) / 2 * (self.groups > 1)
+        partition = _log_factorial(self.nodes) - self.total(_log_factorial(self.counts.size))
+        partition += _log_choose(self.nodes - 1, self.groups - 1)
+        saving = np.maximum(own_rates, one_rate) + _surprise(self.outer, self.outer_expected) - partition
+        # Groups that avoid themselves shorten the description too, but they are no communities.
+        return np.where(self.groups > 1, np.where(self.inner > self.expected, saving, -partition), 0.0)
+
+    def shares(self, near: Fit) -> Floats:
+        """Each community's part of the saving, up to a constant, among partitions like `near`."""
+        region = self.counts.region
+        background = self.each_expected * near.outer_rate[region]
+        one_more = np.log(near.nodes / near.groups) + np.log1p(near.inner / near.groups)
+        gain = _surprise(self.each_inner, background) - self.each_inner + background
+        share: Floats = gain + _log_factorial(self.counts.size) - one_more[region]
+        return share
+
+    def resolution(self) -> float:
+        """The resolution at which modularity is this model's likelihood (Newman, 2016), over all regions."""
+        each = (self.inner_rate - self.outer_rate) / np.log(self.inner_rate / self.outer_rate)
+        weights = self.edges * (self.groups > 1)
+        return float(np.average(each, weights=weights)) if weights.any() else 1.0
+
+    def move_terms(self) -> Floats:
+        """For each community, the terms with which local moves raise the posterior probability."""
+        outer, usual = self.outer_rate[self.counts.region], self.inner_rate[self.counts.region]
+        rate = np.maximum((self.each_inner + 1) / (self.each_expected + 1 / usual), 1.01 * outer)
+        return np.column_stack(
+            [np.log(rate / outer), rate - outer, self.dispersion * np.log(self.counts.size)]
+        )
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    ratio: Floats = np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
+    return ratio
+
+
+def _surprise(seen: Floats, expected: Floats) -> Floats:
+    ratio = _ratio(seen, expected)
+    surprise: Floats = seen * np.log(ratio, out=np.zeros(len(seen)), where=ratio > 0)
+    return surprise
+
+
+def _log_choose(pool: Floats, drawn: Floats) -> Floats:
+    return _log_factorial(pool) - _log_factorial(drawn) - _log_factorial(pool - drawn)
+
+
+def _log_factorial(values: Floats) -> Floats:
+    result = np.maximum(values, 0) + 1
+    _log_gamma(result)
+    return result
+
+
+@kernel
+def _log_gamma(values: Floats) -> None:
+    """In place. Importing SciPy's would take longer than a small graph does."""
+    for index in range(len(values)):
+        values[index] = math.lgamma(values[index])

@@ -1,0 +1,138 @@
+"""The partition of a terrain with the shortest description."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Flags, Floats, Ids
+from mesograph.distributed_algos.components import largest_first
+from mesograph.distributed_algos.multilevel.level import contract, inner_weights
+from mesograph.distributed_algos.multilevel.moves import move
+from mesograph.distributed_algos.multilevel.optimiser import (
+    SMALL_ENTRIES,
+    connected,
+    cycle,
+    first_cycle,
+    numbered,
+)
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales.description import Fit, Tally, lone_nodes, tally
+from mesograph.distributed_algos.scales.terrain import Terrain
+
+LOWEST_RESOLUTION = 0.2
+ENOUGH = 2e-3
+
+
+class Split(NamedTuple):
+    labels: Ids
+    saving: Floats  # for each region: −inf where it was left whole, and negative where it had better be
+
+
+class Rung(NamedTuple):
+    groups: Ids  # of the rung below
+    counts: Tally
+
+
+def best_split(terrain: Terrain, seed: int, runner: Runner, *, give_up_early: bool = False) -> Split:
+    """The best split of each region into two or more communities, whether or not it beats leaving it whole."""
+    level = terrain.level
+    small = level.entries < SMALL_ENTRIES
+    rungs = runner.once(partial(_ladder, terrain, 2**0.5 if small else 3.0, seed, runner))
+    labels, rough = _best_cut(terrain, rungs)
+    del rungs
+    if give_up_early and not small and not _promising(rough):
+        return Split(terrain.region, np.full(len(terrain.weight), -np.inf))
+    best, resolution = polished(terrain, labels, seed, runner)
+    if not small:
+        again = cycle(level, best.labels, resolution, seed, runner)
+        return better(terrain, best, polished(terrain, again, seed, runner)[0])
+    for factor in 2 ** np.arange(-2, 1.6, 0.5):
+        tried = resolution * factor
+        labels = cycle(level, first_cycle(level, tried, seed, runner), tried, seed, runner)
+        best = better(terrain, best, polished(terrain, labels, seed, runner)[0])
+        seed += 1
+    return best
+
+
+def _promising(fit: Fit) -> bool:
+    """Whether polishing could make splits worth having in a good part of the graph."""
+    close = (fit.groups > 1) & (fit.saving() > -0.05 * fit.edges)
+    return bool(fit.nodes[close].sum() > 0.25 * fit.nodes.sum())
+
+
+def polished(terrain: Terrain, labels: Ids, seed: int, runner: Runner) -> tuple[Split, float]:
+    """Move nodes to their most probable community. Also gives the resolution that the outcome amounts to."""
+    level = terrain.level
+    for _ in range(2):
+        labels = largest_first(labels)
+        terms = Fit(terrain, tally(terrain, labels, runner)).move_terms()
+        labels = move(level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, terms=terms)
+    labels = connected(level, labels, runner)
+    fit = Fit(terrain, tally(terrain, labels, runner))
+    return Split(labels, np.where(fit.groups > 1, fit.saving(), -np.inf)), fit.resolution()
+
+
+def better(terrain: Terrain, first: Split, second: Split) -> Split:
+    """Region by region."""
+    wins = second.saving > first.saving
+    return Split(
+        mixed(wins[terrain.region], second.labels, first.labels), np.maximum(first.saving, second.saving)
+    )
+
+
+def mixed(choose: Flags, chosen: Ids, other: Ids) -> Ids:
+    """The communities of `chosen` where `choose` is set, and those of `other` elsewhere."""
+    return largest_first(np.where(choose, chosen + other.max() + 1, other))
+
+
+def _ladder(terrain: Terrain, step: float, seed: int, runner: Runner) -> list[Rung]:
+    """Nested partitions, fine to coarse: merge communities while the resolution falls."""
+    level, counts = terrain.level, lone_nodes(terrain)
+    # Two neighbours join below about nodes / degree. Starting well under that lets whole groups form at once.
+    resolution = max(float(np.bincount(terrain.region).max()) * level.nodes / max(level.entries, 1) / 16, 8.0)
+    rungs = [Rung(np.arange(level.nodes, dtype=np.int32), counts)]
+    while resolution >= LOWEST_RESOLUTION and level.nodes > len(terrain.weight):
+        runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
+        alone = np.arange(level.nodes, dtype=np.int32)
+        task = partial(move, level, alone, resolution, seed + len(rungs), enough=ENOUGH * level.weight)
+        labels = task(runner)
+        groups, _ = numbered(labels, labels)
+        resolution /= step
+        if groups.max() + 1 < level.nodes:
+            level = contract(level, groups, runner)
+            counts = counts.merged(groups, inner_weights(level, alone[: level.nodes], runner))
+            rungs.append(Rung(groups, counts))
+    return rungs[1:] or rungs
+
+
+def _best_cut(terrain: Terrain, rungs: list[Rung]) -> tuple[Ids, Fit]:
+    """Cut the tree of merges, each branch at its own height: no one resolution suits sizes far apart."""
+    fits = [Fit(terrain, rung.counts) for rung in rungs]
+    savings = np.array([np.where(fit.groups > 1, fit.saving(), -np.inf) for fit in fits])
+    level_cut = savings.argmax(axis=0)
+    near = _cut(
+        terrain, rungs, [level_cut[rung.counts.region] == height for height, rung in enumerate(rungs)]
+    )[1]
+    best = fits[0].shares(near)
+    keep = [np.ones(len(best), bool)]
+    for rung, fit in zip(rungs[1:], fits[1:], strict=True):
+        own, children = fit.shares(near), np.bincount(rung.groups, best)
+        keep.append((own >= children) & (fit.groups > 1)[rung.counts.region])
+        best = np.where(keep[-1], own, children)
+    return _cut(terrain, rungs, keep)
+
+
+def _cut(terrain: Terrain, rungs: list[Rung], keep: list[Flags]) -> tuple[Ids, Fit]:
+    """The partition in which each node has the highest of its groups that `keep` marks."""
+    labels = np.full(len(keep[-1]), -1, np.int32)
+    kept, count = [], 0
+    for rung, marked in zip(reversed(rungs), reversed(keep), strict=True):
+        new = np.flatnonzero(marked & (labels < 0))
+        labels[new] = count + np.arange(len(new))
+        count += len(new)
+        kept.append([column[new] for column in rung.counts])
+        labels = labels[rung.groups]
+    return labels, Fit(terrain, Tally(*map(np.concatenate, zip(*kept, strict=True))))
