@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import os
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from mesograph.errors import InputError
 
 Matrix = Literal["correlation", "covariance"]
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    def given(self, *names: str) -> list[str]:
+        """Those of the named options that differ from their defaults, spelt as on the command line."""
+        fields = type(self).model_fields
+        return [flag(name) for name in names if getattr(self, name) != fields[name].default]
+
+    def refuse(self, reason: str, *names: str) -> None:
+        """Refuse the named options, which would otherwise be ignored."""
+        if given := self.given(*names):
+            raise ValueError(f"{' and '.join(given)} {reason}")
 
 
 class InputOptions(Options):
@@ -29,17 +44,44 @@ class InputOptions(Options):
     since: str | None = Field(None, description="Keep the events at or after this time.")
     until: str | None = Field(None, description="Keep the events before this time.")
 
+    @model_validator(mode="after")
+    def _window_has_a_column(self) -> Self:
+        if self.time is None:
+            self.refuse("cannot be used without --time, which names the column of times.", "since", "until")
+        return self
+
 
 class RunOptions(Options):
     """Where and how a job runs. None of these changes its answer."""
 
-    threads: int | None = Field(None, ge=1, description="Threads to use. By default, one for each core.")
+    threads: int | None = Field(
+        None, ge=1, description="Threads to use (in each worker, with --workers). By default, all the cores."
+    )
     workers: int | None = Field(None, ge=1, description="Run on this many local worker processes.")
     scheduler: str | None = Field(None, description="Run on the Dask scheduler at this address.")
+    memory_limit: str | None = Field(None, description="Memory for each of the --workers, such as 4GB.")
+    timeout: float = Field(
+        15.0,
+        gt=0,
+        allow_inf_nan=False,
+        description="Seconds to wait for a scheduler, or for it to have workers.",
+    )
     work_dir: str | None = Field(None, description="A folder or URL for blocks and checkpoints.")
+    checkpoint_seconds: float | None = Field(
+        None, ge=0, description="Seconds between checkpoints. By default 2, or more where saving is slow."
+    )
     overwrite: bool = Field(False, description="Replace an earlier result.")
     quiet: bool = Field(False, description="Print nothing but errors.")
     report: bool = Field(False, description="Draw report.html too.")
+
+    @model_validator(mode="after")
+    def _one_place_to_run(self) -> Self:
+        if self.scheduler is not None:
+            reason = "cannot be used with --scheduler, whose workers are set up where they are started."
+            self.refuse(reason, "threads", "workers", "memory_limit")
+        if self.workers is None:
+            self.refuse("applies to worker processes. Add --workers N, or leave it out.", "memory_limit")
+        return self
 
 
 class JobOptions(Options):
@@ -56,6 +98,12 @@ class SpectrumOptions(JobOptions):
     matrix: Matrix = Field("correlation", description="Which matrix to solve.")
     tol: float = Field(1e-4, gt=0, lt=1, description="The largest residual, relative to |λ|max.")
     all_components: bool = Field(False, description="Solve the whole graph, not its largest component.")
+
+    @model_validator(mode="after")
+    def _something_to_find(self) -> Self:
+        if self.top + self.bottom == 0:
+            raise ValueError("--top and --bottom are both 0. Ask for at least one eigenpair.")
+        return self
 
 
 class PartitionOptions(JobOptions):
@@ -74,7 +122,94 @@ class CommunitiesOptions(PartitionOptions):
     )
     stability: int = Field(0, ge=0, description="Run this many more seeds, to score nodes and communities.")
 
+    @model_validator(mode="after")
+    def _fit_the_method(self) -> Self:
+        if self.method == "multilevel":
+            self.refuse(
+                "has no effect with --method multilevel, which solves no matrix. Leave it out.", "matrix"
+            )
+        else:
+            self.refuse("can only be used with --method multilevel.", "objective", "resolution")
+        return self
+
 
 class OverlapOptions(PartitionOptions):
     k_rule: Literal["auto", "markov", "mdl"] = Field("auto", description="How to choose the number.")
+    model: Literal["auto", "paper"] = Field(
+        "auto",
+        description="`paper` is the paper's likelihood alone, not corrected for degrees or chance links.",
+    )
     levels: int = Field(1, ge=1, description="How many levels of granularity to build.")
+
+    @model_validator(mode="after")
+    def _one_way_to_choose_k(self) -> Self:
+        if self.k is not None:
+            self.refuse("chooses the number of communities, and --k fixes it. Give only one.", "k_rule")
+        return self
+
+
+JOBS: dict[str, type[JobOptions]] = {
+    "communities": CommunitiesOptions,
+    "overlap": OverlapOptions,
+    "spectrum": SpectrumOptions,
+    "stats": StatsOptions,
+}
+Model = TypeVar("Model", bound=Options)
+
+
+class Settings(NamedTuple):
+    job: str
+    input: InputOptions
+    options: JobOptions
+    run: RunOptions
+
+
+def parse_settings(job: str, values: Mapping[str, Any]) -> Settings:
+    """Check a job's options, given by name in one flat mapping."""
+    if job not in JOBS:
+        raise InputError(f"There is no job {job!r}. The jobs are {', '.join(JOBS)}.")
+    refuse_unknown(
+        values, job, [*InputOptions.model_fields, *JOBS[job].model_fields, *RunOptions.model_fields]
+    )
+    return Settings(job, pick(InputOptions, values), pick(JOBS[job], values), pick(RunOptions, values))
+
+
+def validate(model: type[Model], values: Mapping[str, Any], owner: str) -> Model:
+    """Check `values`, which must all be options of `model`."""
+    refuse_unknown(values, owner, list(model.model_fields))
+    return pick(model, values)
+
+
+def refuse_unknown(values: Mapping[str, Any], owner: str, known: list[str]) -> None:
+    from difflib import get_close_matches
+
+    for name in values:
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else f"Its options are {', '.join(known)}."
+            raise InputError(f"{owner} has no option {name!r}. {remedy}")
+
+
+def pick(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """Check those of `values` that belong to `model`."""
+    try:
+        return model(**{name: _plain(value) for name, value in values.items() if name in model.model_fields})
+    except ValidationError as error:
+        raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    if not problem["loc"]:
+        return str(problem["ctx"]["error"])
+    reason = problem["msg"].replace("Input should", "it should")
+    return f"{flag(problem['loc'][0])} cannot be {problem['input']!r:.80}: {reason}."

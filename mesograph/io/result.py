@@ -1,0 +1,173 @@
+"""A job's answer: a summary, and tables that stay with the workers or in their files until asked for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from html import escape
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mesograph.distributed_algos.arrays import Floats
+from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.errors import InputError
+from mesograph.io import result_folder, storage
+from mesograph.io.claim import Claim
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+
+    from mesograph.io.plots import Plots
+
+
+class ParquetPart(NamedTuple):
+    """One file of a table."""
+
+    url: str
+
+    def get(self, columns: Sequence[str] | None = None) -> pa.Table:
+        import pyarrow.parquet as pq
+
+        fs, path = storage.locate(self.url)
+        with storage.reaching(self.url, "read"), fs.open(path, "rb") as file:
+            return pq.ParquetFile(file).read(columns)
+
+
+class Result:
+    """`summary` is the content of summary.json. Each table is a lazy Dask DataFrame, such as `nodes`."""
+
+    def __init__(
+        self,
+        summary: dict[str, Any],
+        parts: Mapping[str, Sequence[Held[pa.Table]]],
+        location: str | None = None,
+    ) -> None:
+        self.summary = summary
+        self.parts = parts
+        self.location = location
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self.parts)
+
+    def __getattr__(self, name: str) -> dd.DataFrame:
+        if name not in vars(self).get("parts", ()):
+            tables = ", ".join(vars(self).get("parts", ()))
+            raise AttributeError(f"This result has no {name!r}. Its tables are {tables}.")
+        import dask
+        import dask.dataframe as dd
+
+        starts = accumulate((part["rows"] for part in self.summary["tables"][name]), initial=0)
+        readers = [_FrameReader(part, start) for part, start in zip(self.parts[name], starts, strict=False)]
+        meta = _frame(self.parts[name][0].get().slice(0, 0))
+        with dask.config.set({"dataframe.convert-string": False}):  # or lists of nodes would turn into text
+            return dd.from_map(_FrameReader.read, readers, meta=meta, label=name, enforce_metadata=False)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.parts]
+
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A table as Arrow, one part at a time."""
+        if name not in self.parts:
+            raise InputError(f"A result of `{self.summary['command']}` has no table {name!r}.")
+        return (_read(part, columns) for part in self.parts[name])
+
+    def arrow(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A whole table, in this process."""
+        return pa.concat_tables(self.batches(name, columns))
+
+    @property
+    def eigenvalues(self) -> Floats:
+        """The eigenvalues that were solved for, in descending order."""
+        return np.sort(self.arrow("spectrum", ["eigenvalue"])[0].to_numpy())[::-1].copy()
+
+    @property
+    def plot(self) -> Plots:
+        """The report's figures, one method for each."""
+        from mesograph.io.plots import Plots
+
+        return Plots(self)
+
+    def members(self, node: Hashable, *, side: str | None = None, scale: int | None = None) -> pd.DataFrame:
+        """The rows of `nodes` for the community of `node` (an id, or else a label), best-connected first."""
+        from mesograph.io.members import members
+
+        return _frame(members(self, node, side, scale))
+
+    def to_sets(self, scale: int | None = None) -> list[set[Any]]:
+        """The communities as sets of ids, as NetworkX takes them. For `overlap`, the primary communities."""
+        from mesograph.io.members import to_sets
+
+        return to_sets(self, scale)
+
+    def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the result folder from this process. To have the workers write it, give the job `out=`."""
+        out = storage.absolute(out)
+        result_folder.check_replaceable(out, overwrite)
+        with Claim(out) as claim:
+            result_folder.recover(out)
+            result_folder.check_replaceable(out, overwrite)
+            result_folder.publish(claim, self.summary, self.parts, Runner(os.cpu_count() or 1))
+            written = read_result(out)
+        self.summary, self.location = written.summary, out
+        if any(isinstance(parts[0], ParquetPart) for parts in self.parts.values()):
+            self.parts = written.parts
+
+    def _facts(self) -> dict[str, str]:
+        summary = self.summary
+        facts = {"job": summary["command"]}
+        facts |= {key: f"{summary['input'][key]:,}" for key in ("nodes", "edges")}
+        if "scales" in summary:
+            facts["communities"] = f"{summary['communities']:,}"
+            facts["modularity"] = f"{summary['modularity']:.4f}"
+            facts["scales"] = " / ".join(f"{scale['communities']:,}" for scale in summary["scales"])
+        return {**facts, "tables": ", ".join(self.parts)}
+
+    def __repr__(self) -> str:
+        return "<Result " + "; ".join(f"{key}: {value}" for key, value in self._facts().items()) + ">"
+
+    def _repr_html_(self) -> str:
+        rows = (f"<tr><th>{key}</th><td>{escape(value)}</td></tr>" for key, value in self._facts().items())
+        return f"<table><caption>Mesograph result</caption>{''.join(rows)}</table>"
+
+
+def read_result(out: str | os.PathLike[str]) -> Result:
+    """The result in a folder or at a URL. Its tables are read when they are used."""
+    out = storage.absolute(out)
+    with storage.reaching(out, "read"):
+        found = result_folder.find_summary(out)
+        if found is None:
+            raise InputError(
+                f"{storage.redact(out)} holds no result: it has no valid summary.json. "
+                "Give the folder that a finished job wrote."
+            )
+        urls = result_folder.part_urls(out, *found)
+    return Result(found[0], {name: list(map(ParquetPart, parts)) for name, parts in urls.items()}, out)
+
+
+class _FrameReader:
+    """A part for Dask, which would otherwise hash all of its content to name it."""
+
+    def __init__(self, part: Held[pa.Table], first_row: int) -> None:
+        self.part = part
+        self.first_row = first_row
+        self.__dask_tokenize__ = partial(str, storage.unique_name())
+
+    def read(self) -> pd.DataFrame:
+        frame = _frame(self.part.get())
+        frame.index += self.first_row
+        return frame
+
+
+def _read(part: Held[pa.Table], columns: Sequence[str] | None) -> pa.Table:
+    table = part.get(columns) if isinstance(part, ParquetPart) else part.get()
+    return table if columns is None else table.select(list(columns))
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    return table.to_pandas()

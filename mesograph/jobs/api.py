@@ -1,0 +1,74 @@
+"""The Python calls.
+
+Each takes a path, a URL, a NetworkX graph, a SciPy matrix, a pandas, Arrow or Dask table, or a `Graph`.
+Options are those of the command line, as keywords: `all_components=True` for `--all-components`. A call runs
+on `client`, else on the current `distributed.Client`, else on threads, and returns when it is computed. It
+prints nothing unless `quiet=False`. Given `out`, a job has the workers write its result folder there.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from mesograph.errors import InputError
+from mesograph.io.graph import Graph
+from mesograph.io.result import Result
+from mesograph.jobs.options import InputOptions, RunOptions, pick, refuse_unknown
+from mesograph.jobs.runners import open_runner
+from mesograph.jobs.session import load_graph, run_job
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from mesograph.jobs.overlap_line_graph import LineGraph
+
+Out = str | os.PathLike[str] | None
+
+
+def read_graph(edges: Any, *, client: Client | None = None, **options: Any) -> Graph:
+    """Number, merge and partition the edges once, for any number of jobs."""
+    with open_runner(_reading("read_graph", options), client) as runner:
+        return load_graph(edges, pick(InputOptions, options), runner)
+
+
+def communities(edges: Any, *, out: Out = None, client: Client | None = None, **options: Any) -> Result:
+    """Communities of nodes, at each scale that the graph has."""
+    return _run("communities", edges, out, client, options)
+
+
+def overlap(edges: Any, *, out: Out = None, client: Client | None = None, **options: Any) -> Result:
+    """Fuzzy, overlapping communities, from the line graph."""
+    return _run("overlap", edges, out, client, options)
+
+
+def spectrum(edges: Any, *, out: Out = None, client: Client | None = None, **options: Any) -> Result:
+    """Leading eigenpairs and the spectral density."""
+    return _run("spectrum", edges, out, client, options)
+
+
+def stats(edges: Any, *, out: Out = None, client: Client | None = None, **options: Any) -> Result:
+    """Degree statistics, components, the size of the line graph, and a memory estimate for each job."""
+    return _run("stats", edges, out, client, options)
+
+
+def line_graph(edges: Any, *, client: Client | None = None, **options: Any) -> LineGraph:
+    """The weighted line graph. Its `matrix` is a Dask array of sparse blocks, with a row for each link."""
+    from mesograph.jobs.overlap_line_graph import line_graph as build
+
+    with open_runner(_reading("line_graph", options), client) as runner:
+        return build(load_graph(edges, pick(InputOptions, options), runner), runner)
+
+
+def _reading(call: str, options: dict[str, Any]) -> RunOptions:
+    running = [name for name in RunOptions.model_fields if name not in ("overwrite", "report")]
+    refuse_unknown(options, call, [*InputOptions.model_fields, *running])
+    return pick(RunOptions, {"quiet": True, **options})
+
+
+def _run(job: str, edges: Any, out: Out, client: Client | None, options: dict[str, Any]) -> Result:
+    if isinstance(previous := options.get("previous"), Result):
+        if previous.location is None:
+            raise InputError("`previous` is read from a result folder. Call its write() first.")
+        options["previous"] = previous.location
+    return run_job(job, edges, out, {"quiet": True, **options}, client)

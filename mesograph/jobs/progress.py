@@ -1,0 +1,108 @@
+"""Progress on standard error: bars on a terminal, and otherwise log lines with times."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from numba.core import event
+
+from mesograph.io.storage import redact
+
+COMPILING = "Compiling kernels. This happens once after installing, and later runs start at once."
+LOG_SECONDS = 10.0
+
+
+class LogLines:
+    def __init__(self) -> None:
+        self._stage = ""
+        self._logged = time.monotonic()
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+
+    def begin(self, stage: str) -> None:
+        self._stage = stage
+        self._write(f"{stage}: started")
+
+    def advance(self, note: str, fraction: float | None) -> None:
+        if time.monotonic() - self._logged >= LOG_SECONDS:
+            self._write(f"{self._stage}: {note}" + ("" if fraction is None else f" ({fraction:.0%})"))
+
+    def end(self, stage: str, seconds: float) -> None:
+        self._write(f"{stage}: done in {seconds:.1f} s")
+
+    def say(self, sentence: str) -> None:
+        """Say something once, whatever the stage."""
+        with self._lock:
+            if sentence not in self._said:
+                self._said.add(sentence)
+                self._write(redact(sentence))
+
+    def _write(self, line: str) -> None:
+        self._logged = time.monotonic()
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), line, file=sys.stderr, flush=True)
+
+
+class Bars(LogLines):
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+        super().__init__()
+        stage, note = (
+            TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}")
+        )
+        self.display = Progress(
+            stage,
+            BarColumn(24),
+            TimeElapsedColumn(),
+            note,
+            console=Console(stderr=True),
+            redirect_stdout=False,
+        )
+
+    def begin(self, stage: str) -> None:
+        self.display.add_task(stage, total=None, note="")
+
+    def advance(self, note: str, fraction: float | None) -> None:
+        # Rich stops the clock of a full bar, and only `end` knows that a stage is over.
+        total, done = (None, None) if fraction is None else (1, min(fraction, 0.99))
+        for task in self.display.task_ids[-1:]:
+            self.display.update(task, note=note, total=total, completed=done)
+
+    def end(self, stage: str, seconds: float) -> None:
+        self.display.update(self.display.task_ids[-1], total=1, completed=1, note="")
+
+    def _write(self, line: str) -> None:
+        self.display.console.print(line, markup=False, highlight=False)
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    def __init__(self, heard: Callable[[], None]) -> None:
+        self._heard = heard
+
+    def on_start(self, _: object) -> None:
+        self._heard()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def on_compile(heard: Callable[[], None]) -> Iterator[None]:
+    """Call `heard` whenever numba compiles in this process, but not when it loads from its cache."""
+    with event.install_listener("numba:compile", _CompileListener(heard)):
+        yield
+
+
+@contextmanager
+def showing_progress() -> Iterator[LogLines]:
+    with ExitStack() as stack:
+        progress = Bars() if sys.stderr.isatty() else LogLines()
+        if isinstance(progress, Bars):
+            stack.enter_context(progress.display)
+        stack.enter_context(on_compile(lambda: progress.say(COMPILING)))
+        yield progress

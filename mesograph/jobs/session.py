@@ -1,0 +1,163 @@
+"""One run of a job, from its edges to its result."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib import import_module
+from typing import Any
+
+from mesograph import __version__
+from mesograph.distributed_algos.runner import Held
+from mesograph.errors import InputError
+from mesograph.io import result_folder, storage
+from mesograph.io.claim import Claim
+from mesograph.io.edges import fingerprint, read_edges
+from mesograph.io.graph import Graph
+from mesograph.io.result import Result, read_result
+from mesograph.jobs.digest import digest
+from mesograph.jobs.options import InputOptions, Settings, parse_settings
+from mesograph.jobs.outcome import Outcome
+from mesograph.jobs.runners import open_runner
+from mesograph.jobs.stats import degree_table
+from mesograph.jobs.threads import ThreadRunner
+
+LIBRARIES = ("dask", "dask_ml", "distributed", "numba", "numpy", "pyarrow", "scipy")
+
+
+def run_job(
+    job: str, edges: Any, out: str | os.PathLike[str] | None, options: Mapping[str, Any], client: Any = None
+) -> Result:
+    """Run a job and, given `out`, publish its result there. Unless quiet, print progress and a summary."""
+    settings = parse_settings(job, options)
+    if out is None:
+        if given := settings.run.given("overwrite", "report"):
+            raise InputError(f"{' and '.join(given)} can only be used with a folder to write to: add out=.")
+        identity = _identify(settings, edges, None)
+        with open_runner(settings.run, client, identity=identity) as runner:
+            result = _compute(settings, edges, identity, runner)
+            result.summary["tables"] = {
+                name: runner.map(_count_rows, parts) for name, parts in result.parts.items()
+            }
+        repeated = False
+    else:
+        result, repeated = _run_into(settings, edges, _output(out), client)
+    if not settings.run.quiet:
+        print(digest(result, repeated), flush=True)
+    return result
+
+
+def check_job(settings: Settings, edges: Any, out: str | os.PathLike[str]) -> bool:
+    """Refuse an output that the job may not write to. True if it already holds this very result."""
+    out = _output(out)
+    return _check(settings, edges, out, _identify(settings, edges, out))
+
+
+def load_graph(edges: Any, options: InputOptions, runner: ThreadRunner) -> Graph:
+    if not isinstance(edges, Graph):
+        return runner.once(lambda: read_edges(edges, options, runner))
+    if given := options.given(*InputOptions.model_fields):
+        raise InputError(
+            f"This graph has been read already. Give {' and '.join(given)} to read_graph instead."
+        )
+    return edges
+
+
+def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Result, bool]:
+    identity = _identify(settings, edges, out)
+    repeated = _check(settings, edges, out, identity)
+    lacks_report = settings.run.report and not storage.exists(f"{out}/{result_folder.REPORT}")
+    if repeated and not lacks_report and storage.exists(f"{out}/{result_folder.SUMMARY}"):
+        return read_result(out), True
+    with Claim(out) as claim:
+        result_folder.recover(out)
+        repeated = _check(settings, edges, out, identity)  # another run may have ended since the first look
+        if not repeated:
+            with open_runner(settings.run, client, out, identity) as runner:
+                computed = _compute(settings, edges, identity, runner)
+                result_folder.check_replaceable(out, settings.run.overwrite)
+                result_folder.publish(claim, computed.summary, computed.parts, runner)
+        result = read_result(out)
+        if settings.run.report and (lacks_report or not repeated):
+            from mesograph.io.report import write_report
+
+            write_report(result, f"{out}/{result_folder.REPORT}")
+    return result, repeated
+
+
+def _output(out: str | os.PathLike[str]) -> str:
+    if not os.fspath(out):
+        raise InputError("The output's name is empty. Give a new or empty folder.")
+    return storage.absolute(out)
+
+
+def _check(settings: Settings, edges: Any, out: str, identity: str | None) -> bool:
+    shown = storage.redact(out)
+    for source in (edges, settings.input.nodes):
+        if isinstance(source, str | os.PathLike):
+            if storage.within(os.fspath(source), out):
+                raise InputError(f"{shown} holds the input. Choose a folder of its own for the result.")
+            if storage.within(out, os.fspath(source)):
+                raise InputError(
+                    f"{shown} is inside the input, and would be read as edges. Choose another folder."
+                )
+    if settings.run.work_dir is not None and storage.within(settings.run.work_dir, out):
+        raise InputError(f"--work-dir is inside {shown}, which holds only the result. Put it elsewhere.")
+    with storage.reaching(out, "write to"):
+        found = result_folder.find_summary(out)
+        same = identity is not None and found is not None and found[0].get("identity") == identity
+        if same and result_folder.is_whole(out):
+            return True
+    result_folder.check_replaceable(out, settings.run.overwrite)
+    return False
+
+
+def _identify(settings: Settings, edges: Any, out: str | None) -> str | None:
+    """A hash of all that decides the answer, or None for an input that cannot be recognised again."""
+    previous = getattr(settings.options, "previous", None)
+    # A result that replaces its own predecessor is not made new by that.
+    earlier = None if previous is None or storage.absolute(previous) == out else read_result(previous).summary
+    source = None if isinstance(edges, Graph) else fingerprint(edges, settings.input)
+    if source is None:
+        return None
+    facts = [__version__, settings.job, source, _options(settings), earlier and earlier["created"]]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    return {**settings.input.model_dump(), **settings.options.model_dump()}
+
+
+def _compute(settings: Settings, edges: Any, identity: str | None, runner: ThreadRunner) -> Result:
+    pipeline = import_module(f"mesograph.jobs.{settings.job}")
+    graph = load_graph(edges, settings.input, runner)
+    outcome: Outcome = pipeline.run(graph, settings.options, runner)
+    tables = dict(outcome.tables)
+    if "degrees" not in tables:
+        tables["degrees"] = [runner.share(degree_table(graph, runner))]
+    versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
+    summary = {
+        "format_version": result_folder.FORMAT_VERSION,
+        "command": settings.job,
+        "created": datetime.now(UTC).isoformat(),
+        "identity": identity,
+        "options": _options(settings),
+        "input": graph.summary,
+        "notes": [],
+        "approximations": [],
+        **outcome.summary,
+        "versions": {"mesograph": __version__, "python": platform.python_version(), **versions},
+        "seconds": runner.seconds,
+        "run": runner.describe(),
+        "traffic": runner.traffic,
+    }
+    return Result(result_folder.plain(summary), tables)
+
+
+def _count_rows(part: Held[Any]) -> dict[str, int]:
+    return {"rows": part.get().num_rows}

@@ -1,0 +1,69 @@
+"""Rounds on the threads of this process."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from mesograph.distributed_algos.runner import Progress, Runner
+
+T = TypeVar("T")
+
+
+class SingleThreadedBlas:
+    """Dask brings the threads. More inside BLAS would compete with them, and change the order of sums."""
+
+    def __init__(self) -> None:
+        self._limits = ExitStack()
+        self._modules = 0
+        self._lock = threading.Lock()
+
+    def hold(self) -> None:
+        """Cheap unless something was imported since, which may have loaded another BLAS."""
+        with self._lock:
+            if self._modules != len(sys.modules):
+                self._limits.enter_context(threadpool_limits(1))
+                self._modules = len(sys.modules)
+
+    def release(self) -> None:
+        with self._lock:
+            self._limits.close()
+            self._modules = 0
+
+
+class ThreadRunner(Runner):
+    """A runner for a whole job, which counts what each stage does."""
+
+    def __init__(self, lanes: int, progress: Progress | None = None) -> None:
+        super().__init__(lanes, progress=progress)
+        self.traffic: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.blas = SingleThreadedBlas()
+        self._stage = "other"
+
+    def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
+        self.blas.hold()
+        self.count(rounds=1)
+        return super().map_lanes(function, *columns)
+
+    def count(self, **amounts: int) -> None:
+        self.traffic[self._stage].update(amounts)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.blas.hold()
+        outer, self._stage = self._stage, name
+        with super().stage(name):
+            yield
+        self._stage = outer
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "threads", "threads": self.lanes}
+
+    def close(self) -> None:
+        self.blas.release()
