@@ -1,0 +1,1 @@
+"""Overlapping communities: links are clustered on the line graph, and nodes follow their links."""

@@ -1,0 +1,158 @@
+"""The paper's EM (Eqs. 5 to 7): a Bernoulli mixture of the rows and columns of the line graph.
+
+A link keeps the few communities that its partners weigh most in, so nothing grows as links × K.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats, Ids, Singles
+from mesograph.distributed_algos.overlap import em_kernels
+from mesograph.distributed_algos.overlap.em_kernels import FLOOR, FLOOR_LOGIT, LANES
+from mesograph.distributed_algos.overlap.ends import Ends, Links, Twins, from_twins
+from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
+from mesograph.distributed_algos.runner import Held, Runner, hold
+
+
+class Settings(NamedTuple):
+    slots: int = 4  # candidate communities for each link; at most 63
+    negligible: float = 1e-3  # a share this far below a link's largest is dropped
+    tolerance: float = 1e-3  # stop once a sweep gains less than this share of the log-likelihood
+    most_sweeps: int = 30
+
+
+class Slots(NamedTuple):
+    """A few communities for each end of a block (−1 in unused slots), and values for them."""
+
+    community: Ids
+    values: Singles
+
+
+class Mixture(NamedTuple):
+    shares: list[Held[Slots]]  # γ at both ends of each link, the largest first
+    sizes: Floats  # Σ γ for each community: ω times the number of links
+    likelihoods: list[float]  # Eq. 5, at each sweep
+    converged: bool
+
+
+def split_between_ends(links: Links, labels: Ids, runner: Runner) -> Mixture:
+    """The start: half of each link goes to the community of each of its nodes."""
+    sizes = np.bincount(labels, links.degrees / 2).astype(np.float64)
+    return Mixture(runner.map(partial(_split, runner.share(labels)), links.ends), sizes, [], False)
+
+
+def fit(line: LineGraph, labels: Ids, settings: Settings, runner: Runner) -> Mixture:
+    """Sweep from the node communities `labels` until the likelihood stops rising."""
+
+    def step(mixture: Mixture) -> Mixture:
+        runner.tell(f"sweep {len(mixture.likelihoods) + 1}")
+        following = sweep(line, mixture, settings, runner)
+        # Only a change of candidates can lower the likelihood, and such a sweep is not kept.
+        fell = bool(mixture.likelihoods) and following.likelihoods[-1] < mixture.likelihoods[-1]
+        return mixture._replace(converged=True) if fell else following
+
+    return runner.iterate(
+        partial(split_between_ends, line.links, labels, runner),
+        step,
+        lambda mixture: mixture.converged or len(mixture.likelihoods) >= settings.most_sweeps,
+    )
+
+
+def sweep(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner) -> Mixture:
+    """Eq. 6, then Eq. 7. Between rounds, each end hears from its twin."""
+    links, sizes = line.links, mixture.sizes
+    tallies = tally(line, mixture, settings, runner)
+    inverse_sizes = runner.share(np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0))
+    scored = runner.map(
+        partial(_score, inverse_sizes, tallies), links.ends, links.twins, line.squares, tallies
+    )
+    del tallies
+    candidates, scores, absent = zip(*scored, strict=True)
+    priors = runner.share(np.log(np.maximum(sizes, 1e-300) / links.total) + sum(absent))
+    normalise = partial(_normalise, priors, settings.negligible, list(scores))
+    shares, totals, parts = zip(
+        *runner.map(normalise, links.ends, links.twins, candidates, scores), strict=True
+    )
+    at_the_floor = 2 * (links.total**2 * float(np.log1p(-FLOOR)) + FLOOR_LOGIT * line.weight)
+    likelihoods = [*mixture.likelihoods, sum(parts) + at_the_floor]
+    converged = len(likelihoods) > 1 and (
+        abs(likelihoods[-1] - likelihoods[-2]) <= settings.tolerance * abs(likelihoods[-1])
+    )
+    return Mixture(list(shares), np.sum(totals, axis=0), likelihoods, converged)
+
+
+def tally(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner) -> list[Held[Slots]]:
+    """For each end, the weight that each community's links at that node send to it and get from it."""
+    block_tally = partial(_tally, line.links.directed, len(mixture.sizes), settings.slots)
+    return runner.map(block_tally, line.links.ends, line.squares, mixture.shares)
+
+
+def empty_slots(rows: int, slots: int, planes: int = 1) -> Slots:
+    return Slots(np.full((rows, slots), -1, np.int32), np.zeros((rows, slots, planes), np.float32))
+
+
+def _split(labels: Held[Ids], block: Held[Ends]) -> Held[Slots]:
+    ends = block.get()
+    near, far = labels.get()[ends.near], labels.get()[ends.far]
+    same = near == far
+    community = np.column_stack([np.minimum(near, far), np.where(same, -1, np.maximum(near, far))])
+    shares = np.column_stack([1 + same, 1 - same]).astype(np.float32) / 2
+    return hold(Slots(community, shares[:, :, None]))
+
+
+def _scratch(squares: Squares, communities: int, slots: Slots) -> tuple[Ids, Ids, Singles]:
+    side = int(np.diff(squares.starts).max(initial=0))
+    met = min(side * slots.values.shape[1], communities)
+    table = np.zeros(met * slots.values.shape[2] * (side + LANES), np.float32)
+    return np.full(communities, -1, np.int32), np.empty(met, np.int32), table
+
+
+def _tally(
+    directed: bool, communities: int, slots: int, ends: Held[Ends], block: Held[Squares], held: Held[Slots]
+) -> Held[Slots]:
+    leaves, squares, shares = ends.get().leaves, block.get(), held.get()
+    if directed:
+        shares = shares._replace(values=shares.values * np.column_stack([~leaves, leaves])[:, None, :])
+    tallies = empty_slots(len(leaves), slots, 1 + directed)
+    em_kernels.tally(*squares, leaves, *shares, *_scratch(squares, communities, shares), *tallies)
+    return hold(tallies)
+
+
+def _score(
+    inverse_sizes: Held[Floats],
+    tallies: list[Held[Slots]],
+    ends: Held[Ends],
+    twins: Held[Twins],
+    block: Held[Squares],
+    mine: Held[Slots],
+) -> tuple[Held[Ids], Held[Singles], Floats]:
+    leaves, squares = ends.get().leaves, block.get()
+    theirs = [from_twins(twins.get(), field) for field in zip(*(held.get() for held in tallies), strict=True)]
+    chances = empty_slots(*mine.get().values.shape)
+    em_kernels.estimate(leaves, *mine.get(), *theirs, inverse_sizes.get(), *chances)
+    absent = np.zeros(len(inverse_sizes.get()))
+    em_kernels.weigh(leaves, *chances, absent)
+    scores = np.zeros(chances.community.shape, np.float32)
+    em_kernels.score(*squares, leaves, *chances, *_scratch(squares, len(absent), chances), scores)
+    return hold(chances.community), hold(scores), absent
+
+
+def _normalise(
+    priors: Held[Floats],
+    negligible: float,
+    scores: list[Held[Singles]],
+    ends: Held[Ends],
+    twins: Held[Twins],
+    candidates: Held[Ids],
+    mine: Held[Singles],
+) -> tuple[Held[Slots], Floats, float]:
+    theirs = from_twins(twins.get(), [held.get() for held in scores])
+    shares, sizes = empty_slots(*theirs.shape), np.zeros(len(priors.get()))
+    likelihood = em_kernels.normalise(
+        ends.get().leaves, candidates.get(), mine.get(), theirs, priors.get(), negligible, *shares, sizes
+    )
+    return hold(shares), sizes, likelihood
