@@ -2,32 +2,99 @@
 
 from __future__ import annotations
 
+import json
+import os
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from mesograph import __version__
 from mesograph.distributed_algos.planted import models
 from mesograph.distributed_algos.planted.wiring import Edges, Plan, draw_edges
 from mesograph.distributed_algos.runner import Held, Runner, hold
-from mesograph.jobs.benchmark_options import KINDS, CircleOptions, HierarchyOptions, LfrOptions
+from mesograph.errors import InputError, RunError
+from mesograph.io import storage
+from mesograph.io.claim import PREFIX, Claim
+from mesograph.io.result_folder import LEFT_BY_THE_SYSTEM
+from mesograph.jobs.benchmark_options import KINDS, CircleOptions, HierarchyOptions, KindOptions
+from mesograph.jobs.options import RunOptions, pick, refuse_unknown
+from mesograph.jobs.runners import open_runner
+
+EDGES, TRUTH, RECIPE, DRAFT = "edges.parquet", "truth.parquet", "benchmark.json", ".mesograph-draft"
 
 
 class Benchmark(NamedTuple):
-    edges: pa.Table
-    truth: pa.Table
+    """`edges` and `truth` are Arrow tables or, once written to a folder, their paths."""
+
+    edges: pa.Table | str
+    truth: pa.Table | str
+    summary: dict[str, Any]
 
 
-def generate(kind: str, **options: Any) -> Benchmark:
-    plan, truth = _plan(settings := KINDS[kind](**options))
-    parts = draw_edges(plan, settings.seed, _hold_part, Runner())
-    return Benchmark(pa.concat_tables(part.get() for part in parts), pa.table(truth))
+def generate(
+    kind: str, out: str | os.PathLike[str] | None = None, *, client: Any = None, **options: Any
+) -> Benchmark:
+    """A graph with planted communities: `lfr`, `hierarchical` or `clique-circle`.
+
+    Options are those of the command, as keywords. Given `out`, the workers write the edges there.
+    """
+    if kind not in KINDS:
+        raise InputError(f"There is no kind of graph {kind!r}. The kinds are {', '.join(KINDS)}.")
+    running = [name for name in RunOptions.model_fields if name != "report"]
+    refuse_unknown(options, kind, [*KINDS[kind].model_fields, *running])
+    settings, run = pick(KINDS[kind], options), pick(RunOptions, {"quiet": True, **options})
+    recipe = {"kind": kind, "options": settings.model_dump(), "mesograph": __version__}
+    if out is not None:
+        return _write(settings, recipe, storage.absolute(out), run, client)
+    with open_runner(run, client) as runner:
+        plan, truth = _plan(settings)
+        edges = pa.concat_tables(part.get() for part in draw_edges(plan, settings.seed, _hold_part, runner))
+    return Benchmark(edges, pa.table(truth), {**recipe, **_counts(truth, edges.num_rows)})
 
 
-def _hold_part(_number: int, edges: Edges) -> Held[pa.Table]:
-    return hold(pa.table({name: column for name, column in edges._asdict().items() if len(column)}))
+def _write(options: KindOptions, recipe: dict[str, Any], out: str, run: RunOptions, client: Any) -> Benchmark:
+    draft = f"{out}/{DRAFT}"
+    with Claim(out) as claim:
+        _check_replaceable(out, run.overwrite)
+        storage.remove(draft)
+        try:
+            with open_runner(run, client, out) as runner:
+                summary = {**recipe, **_write_draft(options, draft, runner)}
+            claim.confirm()
+            # The recipe marks the folder as ours, and the edges arrive last.
+            storage.remove(f"{out}/{EDGES}")
+            storage.write_text(f"{out}/{RECIPE}", json.dumps(summary, indent=2) + "\n")
+            storage.move(f"{draft}/{TRUTH}", f"{out}/{TRUTH}")
+            fs, path = storage.locate(out)
+            fs.mv(f"{path}/{DRAFT}/{EDGES}", f"{path}/{EDGES}", recursive=True)
+        finally:
+            storage.remove(draft)
+    return Benchmark(f"{out}/{EDGES}", f"{out}/{TRUTH}", summary)
 
 
-def _plan(options: LfrOptions | HierarchyOptions | CircleOptions) -> tuple[Plan, models.Truth]:
+def _check_replaceable(out: str, overwrite: bool) -> None:
+    names = {name for name in storage.names_in(out) if not name.startswith((PREFIX, DRAFT))}
+    names -= LEFT_BY_THE_SYSTEM
+    shown = storage.redact(out)
+    if names and RECIPE not in names:
+        raise InputError(f"{shown} holds other files, such as {min(names)}. Choose a new or empty folder.")
+    if names and not overwrite:
+        raise InputError(f"{shown} holds a generated graph. Add --overwrite to replace it.")
+
+
+def _write_draft(options: KindOptions, draft: str, runner: Runner) -> dict[str, int]:
+    with runner.stage("planting communities"):
+        plan, truth = _plan(options)
+        _write_table(f"{draft}/{TRUTH}", pa.table(truth))
+    with runner.stage("drawing edges"):
+        rows = draw_edges(plan, options.seed, partial(_write_part, f"{draft}/{EDGES}"), runner)
+    return _counts(truth, sum(rows))
+
+
+def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
     if isinstance(options, HierarchyOptions):
         return models.hierarchy(options.groups, options.size, options.degrees, options.seed)
     if isinstance(options, CircleOptions):
@@ -41,8 +108,30 @@ def _plan(options: LfrOptions | HierarchyOptions | CircleOptions) -> tuple[Plan,
         options.memberships,
         options.seed,
     )
-    if options.weight_mixing is not None:
-        plan = models.with_weights(plan, options.mixing, options.weight_mixing)
-    elif options.weighted:
-        plan = models.with_weights(plan, options.mixing, options.mixing)
+    if options.weighted or options.weight_mixing:
+        plan = models.with_weights(plan, options.mixing, options.weight_mixing or options.mixing)
     return plan, truth
+
+
+def _counts(truth: models.Truth, edges: int) -> dict[str, int]:
+    nodes, communities = (int(np.max(truth[name])) + 1 for name in ("node", "community"))
+    return {"nodes": nodes, "edges": edges, "communities": communities}
+
+
+def _edge_table(edges: Edges) -> pa.Table:
+    weights = {} if edges.weight is None else {"weight": edges.weight}
+    return pa.table({"source": edges.source, "target": edges.target, **weights})
+
+
+def _hold_part(_number: int, edges: Edges) -> Held[pa.Table]:
+    return hold(_edge_table(edges))
+
+
+def _write_part(folder: str, number: int, edges: Edges) -> int:
+    _write_table(f"{folder}/part-{number:05}.parquet", _edge_table(edges))
+    return len(edges.source)
+
+
+def _write_table(url: str, table: pa.Table) -> None:
+    with storage.reaching(url, "write", RunError), storage.create(url) as file:
+        pq.write_table(table, file, use_dictionary=False)

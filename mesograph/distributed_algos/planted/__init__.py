@@ -1,1 +1,1 @@
-"""Benchmark graphs with planted communities. `models` says who belongs where, and `wiring` draws the edges."""
+"""Graphs with planted communities. `models` says who belongs where, and `wiring` draws the edges."""

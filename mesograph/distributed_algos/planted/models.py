@@ -68,7 +68,7 @@ def lfr(
 ) -> tuple[Plan, Truth]:
     """After Lancichinetti, Fortunato and Radicchi: each node has the share `mixing` of its edges outside.
 
-    A node is seated in a community large enough for its inner edges. A hub that fits none has the rest outside.
+    A node is seated in a community large enough for its inner edges. A hub that fits none gets fewer.
     """
     random = np.random.default_rng(seed)
     degree = _round(degrees.draw(nodes, random), random)
@@ -166,4 +166,4 @@ def _plan(pools: Sequence[Pools], labels: Ids) -> Plan:
     node, pool, stubs = map(np.concatenate, zip(*pools, strict=True))
     order = np.argsort(pool * (np.int64(stubs.max()) + 1) - stubs, kind="stable")
     bounds = np.concatenate([[0], np.cumsum(np.bincount(pool))])
-    return Plan(bounds, node[order], stubs[order], np.ascontiguousarray(labels), np.empty(0))
+    return Plan(bounds, node[order], stubs[order], np.ascontiguousarray(labels))

@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     members: Ids  # within a pool, by falling stubs
     stubs: Ids
     labels: Ids  # a row for each node: its communities, or −1. They are the first pools, finest first
-    mean_weights: Floats  # of each pool's edges. Empty for an unweighted graph
+    mean_weights: Floats | None = None  # of each pool's edges
 
 
 class Cells(NamedTuple):
@@ -41,7 +41,7 @@ class Cells(NamedTuple):
 class Edges(NamedTuple):
     source: Ids
     target: Ids
-    weight: Floats
+    weight: Floats | None
 
 
 def draw_edges(plan: Plan, seed: int, keep: Callable[[int, Edges], T], runner: Runner) -> list[T]:
@@ -84,7 +84,7 @@ def _draw_part(shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], p
     pairs = members[edges[: len(cell)] + bounds[cell, None]]
     order, flip = random.permutation(len(cell)), random.integers(2, size=len(cell), dtype=np.int8)
     weight = plan.mean_weights
-    if len(weight):
+    if weight is not None:
         weight = weight[pools][cell[order]] * random.gamma(WEIGHT_SHAPE, 1 / WEIGHT_SHAPE, len(cell))
     return keep(part, Edges(pairs[order, flip], pairs[order, 1 - flip], weight))
 
@@ -103,7 +103,7 @@ def _hands(plan: Plan, cells: Cells, seed: int) -> tuple[Counts, Ids, Ids, Ids]:
     for hand, facing, half in [(one, one, 0)] if one == other else [(one, other, 1), (other, one, -1)]:
         places = slice(plan.bounds[pool] + hand, plan.bounds[pool + 1], hands)
         each, spare = np.divmod(plan.stubs[places], np.int32(hands))
-        # A node's spare stubs go to hands in an order of its own. With a prime count, any two are independent.
+        # Each node deals its spare stubs in its own order. A prime count makes any two independent.
         random = np.random.default_rng([seed, pool, hand, hands])
         turn = (
             random.integers(1, hands, len(each)) * facing + random.integers(hands, size=len(each))

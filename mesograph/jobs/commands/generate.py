@@ -1,0 +1,32 @@
+"""`mesograph generate`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from mesograph.jobs.benchmark_options import KINDS
+from mesograph.jobs.flags import with_options
+from mesograph.jobs.options import RunOptions
+
+
+@with_options(
+    *KINDS.values(), RunOptions, without=("report", "checkpoint_seconds", "groups", "degrees", "sizes")
+)
+def command(
+    context: typer.Context,
+    kind: Annotated[str, typer.Argument(help=f"One of {', '.join(KINDS)}.")],
+    out: Annotated[str, typer.Argument(help="The folder or URL for edges.parquet and truth.parquet.")],
+    **options: Any,
+) -> None:
+    """Write a benchmark graph with its true communities."""
+    from mesograph.io.storage import redact
+    from mesograph.jobs.generate import generate
+
+    sources = {name: context.get_parameter_source(name) for name in options}
+    given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
+    edges, truth, summary = generate(kind, out, **{"quiet": False, **given})
+    if not options["quiet"]:
+        print("{nodes:,} nodes in {communities:,} communities, and {edges:,} edges.".format_map(summary))
+        print(redact(f"Edges: {edges}\nTruth: {truth}"))
+        if options["directed"]:
+            print("Parquet does not declare a direction: read the edges with --directed.")
