@@ -1,0 +1,108 @@
+"""The eigenpairs at either end of a symmetric operator's spectrum."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats
+from mesograph.distributed_algos.graph import spans
+from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.spectral import lanczos
+from mesograph.distributed_algos.spectral.basis import combined
+from mesograph.distributed_algos.spectral.density import Density, quadrature
+from mesograph.distributed_algos.spectral.matrices import DENSE_NODES
+from mesograph.distributed_algos.spectral.operator import Symmetric
+from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block
+from mesograph.distributed_algos.spectral.polynomial import choose_polynomial
+from mesograph.distributed_algos.spectral.ritz import selection
+from mesograph.errors import RunError
+
+MAX_ITERATIONS = 2000
+SURVEY_STEPS = 20  # of the quadrature that places the polynomial
+DENSE_SHARE = 8  # a dense solve is also the quicker one for more than an eighth of the pairs
+
+
+class Eigenpairs(NamedTuple):
+    """The `top` largest pairs and then the smallest, all descending."""
+
+    values: Floats
+    residuals: Floats  # ‖Mv − λv‖
+    vectors: Pieces  # of length 1, a column for each value
+    top: int
+    norm: float  # |λ|max, or an estimate from below
+    iterations: int  # Lanczos steps; 0 for a dense solve
+
+
+def eigenpairs(
+    operator: Symmetric,
+    runner: Runner,
+    top: int,
+    bottom: int = 0,
+    tol: float = 1e-4,
+    seed: int = 0,
+    density: Density | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+    force_lanczos: bool = False,
+) -> Eigenpairs:
+    """Every residual is at most `tol × |λ|max`. The counts are cut to fit the matrix, `top` first.
+
+    A `density` of this operator, if there is one at hand, saves a few products.
+    """
+    nodes = int(operator.bounds[-1])
+    bottom = min(bottom, nodes)
+    top = min(top, nodes - bottom)
+    if not top + bottom:
+        none = [runner.share(np.empty((span.stop - span.start, 0))) for span in spans(operator.bounds)]
+        return Eigenpairs(np.empty(0), np.empty(0), none, 0, 0.0, 0)
+    small = nodes <= max(DENSE_NODES, DENSE_SHARE * (top + bottom)) and not force_lanczos
+    if small or nodes < lanczos.least_nodes(max(top, bottom)):
+        return _dense_pairs(operator, runner, top, bottom, tol)
+
+    if density is None:
+        survey = quadrature(operator, runner, SURVEY_STEPS, seed)
+    else:
+        survey = density._replace(levels=density.levels / operator.unit)
+    norm = float(np.abs(survey.levels).max()) or 1.0
+    ends, iterations = [], 0
+    for count, sign in [(top, 1), (bottom, -1)]:
+        if count:
+            problem = lanczos.Problem(operator, count, sign, tol * norm, max_iterations, seed)
+            state = lanczos.solve(problem, choose_polynomial(survey, count, sign), runner)
+            if not state.converged:
+                raise _not_converged(state.locked.residuals / norm, tol, state.iterations)
+            ends.append(state.locked)
+            iterations += state.iterations
+    order = np.concatenate([np.arange(top), top + np.arange(bottom)[::-1]])
+    values = np.concatenate([end.values for end in ends])[order] * operator.unit
+    residuals = np.concatenate([end.residuals for end in ends])[order] * operator.unit
+    blocks = by_block([panel for end in ends for panel in end.panels], len(operator.bounds) - 1)
+    vectors = runner.map(partial(_side_by_side, runner.share(selection(ends, order))), blocks)
+    return Eigenpairs(values, residuals, vectors, top, norm * operator.unit, iterations)
+
+
+def _side_by_side(amounts: Held[Floats], pieces: Pieces) -> Held[Reals]:
+    return hold(combined(pieces, amounts.get(), amounts.get().shape[1])[0])
+
+
+def _dense_pairs(operator: Symmetric, runner: Runner, top: int, bottom: int, tol: float) -> Eigenpairs:
+    matrix = operator.dense(runner) * operator.unit
+    values, vectors = np.linalg.eigh(matrix)
+    # A matrix of zeros, such as a lone loop's, has only rounding to go by.
+    norm = max(float(np.abs(values).max()), 1e-6 * operator.unit)
+    chosen = np.concatenate([len(values) - 1 - np.arange(top), np.arange(bottom)[::-1]])
+    values, vectors = values[chosen], vectors[:, chosen]
+    residuals = np.linalg.norm(matrix @ vectors - vectors * values, axis=0)
+    if (residuals > tol * norm).any():
+        raise _not_converged(residuals / norm, tol, 0)
+    pieces = [runner.share(np.ascontiguousarray(vectors[span])) for span in spans(operator.bounds)]
+    return Eigenpairs(values, residuals, pieces, top, norm, 0)
+
+
+def _not_converged(residuals: Floats, tol: float, iterations: int) -> RunError:
+    listed = np.array2string(residuals, separator=", ", threshold=12, formatter={"all": "{:.1e}".format})
+    effort = f"in {iterations} iterations" if iterations else "within the precision of a dense solve"
+    return RunError(
+        f"The eigenpairs did not converge {effort}. Their residuals, relative to |λ|max, are {listed}, and "
+        f"the tolerance is {tol:g}. Raise --tol or --max-iterations, or ask for fewer pairs."
+    )

@@ -1,0 +1,59 @@
+"""The covariance matrix `C = A − k_out k_inᵀ / m` and the correlation matrix `R = S_out⁻¹ C S_in⁻¹`.
+
+Of a directed graph we take the symmetric part, which is all that `vᵀRv` sees.
+"""
+
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.compiled import kernel, weight_at
+from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
+from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.spectral.operator import Operator, SparseRows
+from mesograph.distributed_algos.spectral.panels import Reals
+
+Matrix = Literal["correlation", "covariance"]
+
+DENSE_NODES = 512  # up to here a dense solve is the quicker one
+SINGLE_PRECISION_TOL = 2e-5  # the least residual that is safely within reach of float32
+
+
+def graph_operator(graph: BlockGraph, matrix: Matrix, runner: Runner, tol: float = 1e-4) -> Operator:
+    """The matrix, in the precision that a residual of `tol` needs."""
+    precision = "float32" if tol >= SINGLE_PRECISION_TOL and graph.nodes > DENSE_NODES else "float64"
+    outgoing, incoming, _ = strengths(graph, runner)
+    total = float(outgoing.sum()) or 1.0
+    unit = total / max(graph.entries, 1) if matrix == "covariance" else 1.0
+    sides = np.column_stack([outgoing, incoming])
+    if matrix == "covariance":
+        scales = np.full(sides.shape, unit**-0.5)
+    else:
+        spread = np.sqrt(sides * np.maximum(1 - sides / total, 0))
+        scales = np.divide(1, spread, out=np.zeros(sides.shape), where=spread > 0)
+    factors = (sides * scales / np.sqrt(total)).astype(precision)
+    blocks = runner.map(partial(_scaled_block, runner.share((scales, factors))), graph.blocks)
+    return Operator(blocks, graph.bounds, np.array([[0, -0.5], [-0.5, 0]]), unit, precision)
+
+
+def _scaled_block(shared: Held[tuple[Floats, Reals]], block: Held[Rows]) -> Held[SparseRows]:
+    rows = block.get()
+    scales, factors = shared.get()
+    values = np.empty(len(rows.indices))
+    _scale_entries(*rows, scales, values)
+    return hold(SparseRows(*rows[:3], values.astype(factors.dtype, copy=False), factors[rows.nodes]))
+
+
+@kernel
+def _scale_entries(
+    first: int, indptr: Counts, indices: Ids, weights: Floats, reverse: Floats, scales: Floats, values: Floats
+) -> None:
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            other = indices[entry]
+            value = weight_at(weights, entry) * scales[first + row, 0] * scales[other, 1]
+            if len(reverse):
+                value = (value + reverse[entry] * scales[other, 0] * scales[first + row, 1]) / 2
+            values[entry] = value

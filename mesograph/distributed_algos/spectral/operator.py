@@ -1,0 +1,174 @@
+"""Symmetric matrices that are never formed: all that the solvers ask of one is a three-term recurrence."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.compiled import kernel, prefetch
+from mesograph.distributed_algos.graph import spans
+from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, write_panel
+from mesograph.distributed_algos.spectral.simd import WIDTH, add_product, load, store, zeros
+
+AHEAD = 64  # entries between a prefetch and its use
+RUN = 256  # the most terms that are added in single precision before they join a total
+
+# The rows of `Panel.sums` after a recurrence: each column of the result times `current`, itself and F.
+WITH_CURRENT, WITH_ITSELF, WITH_FACTORS = 0, 1, slice(2, 4)
+
+
+class Symmetric(Protocol):
+    """A symmetric matrix `unit × M`. The unit keeps `M` within the range of single precision."""
+
+    @property
+    def bounds(self) -> Counts: ...
+
+    @property
+    def unit(self) -> float: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
+        """`a M current + b current + c previous`, where the weights have a row for each of a, b and c."""
+
+    def dense(self, runner: Runner) -> Floats: ...
+
+
+def recurrence(product: Any, current: Any = 0, previous: Any = 0) -> Floats:
+    """The weights for `recur`, each a number or one for each column."""
+    weights = np.empty((3, WIDTH))
+    weights[0], weights[1], weights[2] = product, current, previous
+    return weights
+
+
+class SparseRows(NamedTuple):
+    first: int
+    indptr: Counts
+    indices: Ids
+    values: Reals
+    factors: Reals  # these rows of F, which has two columns
+
+
+class Operator(NamedTuple):
+    """`M = sparse + F coupling Fᵀ`."""
+
+    blocks: list[Held[SparseRows]]
+    bounds: Counts
+    coupling: Floats
+    unit: float = 1.0
+    precision: str = "float32"  # of the blocks
+
+    def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
+        whole, pull = None, np.zeros((2, WIDTH))
+        if weights[0].any():
+            if current.sums is None:
+                current = self.recur(current, current, recurrence(0, 1), runner)
+            assert current.sums is not None
+            whole = current.whole or runner.join(current.pieces)
+            pull = self.coupling @ current.sums[WITH_FACTORS]
+        step = partial(_recur_block, whole, np.vstack([weights, pull]).astype(self.precision))
+        columns = self.blocks, current.pieces, previous.pieces
+        return write_panel(step, self.bounds, self.precision, runner, *columns)
+
+    def dense(self, runner: Runner) -> Floats:
+        blocks = [block.get() for block in self.blocks]
+        factors = np.concatenate([rows.factors for rows in blocks])
+        matrix: Floats = factors @ self.coupling @ factors.T
+        for rows in blocks:
+            row = rows.first + np.repeat(np.arange(len(rows.factors)), np.diff(rows.indptr))
+            np.add.at(matrix, (row, rows.indices), rows.values)
+        return matrix
+
+
+def _recur_block(
+    whole: Held[Reals] | None,
+    weights: Reals,
+    out: Reals,
+    block: Held[SparseRows],
+    current: Held[Reals],
+    previous: Held[Reals],
+) -> Floats:
+    sums = np.empty((4 * -(-len(out) // RUN), WIDTH), out.dtype)
+    vectors = out[:0] if whole is None else whole.get()
+    _recur_rows(*block.get()[1:], vectors, current.get(), previous.get(), weights, out, sums)
+    total: Floats = sums.reshape(-1, 4, WIDTH).sum(axis=0, dtype=np.float64)
+    return total
+
+
+@kernel
+def _recur_rows(
+    indptr: Counts,
+    indices: Ids,
+    values: Reals,
+    factors: Reals,
+    vectors: Reals,
+    current: Reals,
+    previous: Reals,
+    weights: Reals,
+    out: Reals,
+    sums: Reals,
+) -> None:
+    """With no `vectors`, the product is left out."""
+    last = len(indices) - 1
+    nothing = zeros(out)
+    for run in range(len(sums) // 4):
+        with_current = with_itself = with_first = with_second = nothing
+        for row in range(run * RUN, min((run + 1) * RUN, len(out))):
+            at = np.uint64(row)
+            first, second = factors[at, 0], factors[at, 1]
+            product = add_product(add_product(nothing, first, load(weights, 3)), second, load(weights, 4))
+            entry, end = indptr[at], indptr[np.uint64(row + 1)] if len(vectors) else 0
+            while entry < end:
+                part, stop = nothing, min(entry + RUN, end)
+                while entry < stop:
+                    prefetch(vectors, indices[np.uint64(min(entry + AHEAD, last))])
+                    neighbour = load(vectors, indices[np.uint64(entry)])
+                    part = add_product(part, values[np.uint64(entry)], neighbour)
+                    entry += 1
+                product = add_product(product, 1, part)
+            own = load(current, row)
+            result = add_product(nothing, load(weights, 2), load(previous, row))
+            result = add_product(add_product(result, load(weights, 1), own), load(weights, 0), product)
+            store(out, row, result)
+            with_current = add_product(with_current, own, result)
+            with_itself = add_product(with_itself, result, result)
+            with_first = add_product(with_first, first, result)
+            with_second = add_product(with_second, second, result)
+        store(sums, 4 * run, with_current)
+        store(sums, 4 * run + 1, with_itself)
+        store(sums, 4 * run + 2, with_first)
+        store(sums, 4 * run + 3, with_second)
+
+
+class FunctionOperator(NamedTuple):
+    """A matrix known by its product with a panel's pieces, which may take any number of rounds."""
+
+    multiply: Callable[[Pieces], Pieces]
+    bounds: Counts
+    unit: float = 1.0
+    precision: str = "float32"
+
+    def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
+        product = self.multiply(current.pieces) if weights[0].any() else current.pieces
+        combine = partial(_combine, weights.astype(self.precision))
+        return write_panel(
+            combine, self.bounds, self.precision, runner, product, current.pieces, previous.pieces
+        )
+
+    def dense(self, runner: Runner) -> Floats:
+        nodes = int(self.bounds[-1])
+        columns = []
+        for first in range(0, nodes, WIDTH):
+            axes = np.eye(nodes, WIDTH, -first, self.precision)
+            product = self.multiply([runner.share(axes[span]) for span in spans(self.bounds)])
+            columns.append(runner.join(product).get())
+        return np.hstack(columns)[:, :nodes].astype(np.float64)
+
+
+def _combine(weights: Reals, out: Reals, *terms: Held[Reals]) -> Floats:
+    out[:] = sum(weight * term.get() for weight, term in zip(weights, terms, strict=True))
+    return np.array([np.einsum("ij,ij->j", out, other, dtype=np.float64) for other in (terms[1].get(), out)])

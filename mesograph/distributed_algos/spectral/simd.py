@@ -1,0 +1,78 @@
+"""A row of `WIDTH` numbers as one processor register. Numba does not keep such sums in registers unaided."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
+
+WIDTH = 8  # vectors that are multiplied at once
+
+Register = Any
+
+
+class _RegisterType(numba.types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"{WIDTH} x {dtype}")
+
+
+class _RegisterModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, register: _RegisterType) -> None:
+        number = manager.lookup(register.dtype).get_value_type()
+        super().__init__(manager, register, ir.VectorType(number, WIDTH))
+
+
+register_model(_RegisterType)(_RegisterModel)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array, row = signature.args[:2]
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    rows = builder.bitcast(data, context.get_value_type(_RegisterType(array.dtype)).as_pointer())
+    return builder.gep(rows, [context.cast(builder, arguments[1], row, numba.intp)])
+
+
+def _load(_typing: Any, array: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return (_RegisterType(array.dtype)(array, row), generate) if array.layout == "C" else None
+
+
+def _store(_typing: Any, array: Any, row: Any, register: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return (numba.void(array, row, register), generate) if array.layout == "C" else None
+
+
+def _zeros(_typing: Any, array: Any) -> Any:
+    def generate(context: Any, _builder: Any, signature: Any, _arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return _RegisterType(array.dtype)(array), generate
+
+
+def _add_product(_typing: Any, total: Any, factor: Any, register: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start, left, right = arguments
+        if factor != register:
+            word = ir.IntType(32)
+            number = context.cast(builder, left, factor, register.dtype)
+            left = builder.insert_element(ir.Constant(right.type, None), number, word(0))
+            left = builder.shuffle_vector(left, left, ir.Constant(ir.VectorType(word, WIDTH), None))
+        return builder.fadd(start, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
+
+    return total(total, factor, register), generate
+
+
+# Arrays are contiguous, with `WIDTH` columns. Nothing checks the row's bounds.
+load: Callable[[NDArray[Any], Any], Register] = intrinsic(_load)
+store: Callable[[NDArray[Any], Any, Register], None] = intrinsic(_store)
+zeros: Callable[[NDArray[Any]], Register] = intrinsic(_zeros)  # of the array's precision
+# total + factor * register, where the factor is a number or a register
+add_product: Callable[[Register, Any, Register], Register] = intrinsic(_add_product)
