@@ -26,6 +26,15 @@ def components(blocks: Sequence[Held[Any]], nodes: int, runner: Runner, within: 
     return largest_first(parent)
 
 
+def joined_by(partner: Ids) -> Ids:
+    """The groups that form when each node joins its partner, largest first."""
+    nodes = np.arange(len(partner), dtype=np.int32)
+    higher = np.maximum(nodes, partner)
+    indptr = np.concatenate([[0], np.cumsum(np.bincount(higher))])
+    _connect(0, indptr, np.minimum(nodes, partner)[np.argsort(higher)], np.empty(0, np.int32), nodes)
+    return largest_first(nodes)
+
+
 def largest_first(labels: Ids) -> Ids:
     """Renumber groups from 0 by falling size. Groups of one size keep their order."""
     sizes = np.bincount(labels)

@@ -124,6 +124,14 @@ class Runner:
         """Hand a value of the driver's to the workers. Anything as long as the nodes must go this way."""
         return InMemory(value)
 
+    def adopt(self, parts: Sequence[Any]) -> list[Held[Any]]:
+        """Compute Dask `Delayed` values, and keep them with the workers."""
+        import dask
+
+        return [
+            InMemory(value) for value in dask.compute(*parts, scheduler="threads", num_workers=self.lanes)
+        ]
+
     def join(self, pieces: Sequence[Held[NDArray[Any]]]) -> Held[NDArray[Any]]:
         """The pieces end to end. It is put together once in each process that asks, never in the driver."""
         return pieces[0] if len(pieces) == 1 else InMemory(np.concatenate([piece.get() for piece in pieces]))

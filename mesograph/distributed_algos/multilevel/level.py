@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
-from mesograph.distributed_algos.graph import BlockGraph, Rows, block_bounds, spans, strengths
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.multilevel import kernels
 from mesograph.distributed_algos.runner import Held, Runner, hold
 
@@ -25,7 +26,16 @@ class Links(NamedTuple):
     first: int
     indptr: Counts
     indices: Ids
-    weights: Singles  # empty where all are 1
+    weights: NDArray[Any]  # empty where all are 1
+
+    @property
+    def nodes(self) -> slice:
+        return slice(self.first, self.first + len(self.indptr) - 1)
+
+    @property
+    def sources(self) -> Ids:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.first, self.nodes.stop, dtype=np.int32), np.diff(self.indptr))
 
 
 class Level(NamedTuple):
@@ -93,7 +103,7 @@ def _symmetrise(
     rows, rescale = block.get(), shared_rescale.get()
     forward = (rows.weights if len(rows.weights) else np.ones(len(rows.indices))) / unit
     backward = rows.reverse / unit if len(rows.reverse) else forward
-    sources = np.repeat(np.arange(rows.nodes.start, rows.nodes.stop, dtype=np.int32), np.diff(rows.indptr))
+    sources = Links(*rows[:4]).sources
     if len(rescale):
         forward, backward = (
             forward * (rescale[sources, 0] * rescale[rows.indices, -1]),
@@ -124,71 +134,3 @@ def _inner_weights(labels: Held[Ids], block: Held[Any]) -> Floats:
 def quality(level: Level, labels: Ids, resolution: float, runner: Runner) -> float:
     inner = float(inner_weights(level, labels, runner).sum())
     return inner - resolution * expected_weight(level.mass.get(), labels)
-
-
-class Piece(NamedTuple):
-    """What one block adds to some rows of the next level."""
-
-    groups: Ids
-    lengths: Counts
-    indices: Ids
-    weights: Singles
-
-
-def contract(level: Level, groups: Ids, runner: Runner) -> Level:
-    """The next level, with a node for each group. Groups are numbered from 0, without gaps."""
-    mass = group_sums(groups, level.mass.get())
-    count = len(mass)
-    work = np.cumsum(mass.sum(axis=1))
-    shares = np.arange(1, len(level.blocks)) * (work[-1] / len(level.blocks))
-    cuts = np.unique([0, *np.searchsorted(work, shares), count])
-    pieces, sizes = zip(*runner.map(partial(_split, runner.share(groups), cuts), level.blocks), strict=True)
-    # Neighbouring slices are joined, since the level has shrunk.
-    joined = block_bounds(np.sum(sizes, axis=0))
-    bounds = cuts[joined]
-    incoming = [[piece for row in pieces for piece in row[span]] for span in spans(joined)]
-    del pieces
-    blocks, entries = zip(*runner.map(partial(_assemble, count), spans(bounds), incoming), strict=True)
-    return Level(list(blocks), bounds, sum(entries), runner.share(mass), level.weight)
-
-
-def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
-    keys = np.sort((row_groups.astype(np.int64) << 32) | np.arange(len(row_groups)))
-    ordered = (keys >> 32).astype(np.int32)
-    groups = ordered[np.flatnonzero(np.diff(ordered, prepend=-1))]
-    room = min(len(links.indices), len(groups) * count)
-    indptr, indices, weights = (
-        np.zeros(len(groups) + 1, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room, "f"),
-    )
-    slot, sums = np.full(count, -1, np.int32), np.zeros(min(room, count))
-    kernels.merge_rows(*links[1:], keys, renumber, slot, sums, indptr, indices, weights)
-    for array in (indices, weights):
-        array.resize(indptr[-1], refcheck=False)
-    return Piece(groups, np.diff(indptr), indices, weights)
-
-
-def _split(groups: Held[Ids], cuts: Counts, block: Held[Any]) -> tuple[list[Held[Piece]], Counts]:
-    links, labels = links_of(block), groups.get()
-    merged = _merge(links, labels[links.first : links.first + len(links.indptr) - 1], labels, int(cuts[-1]))
-    row_cuts = np.searchsorted(merged.groups, cuts)
-    entry_cuts = np.concatenate([[0], np.cumsum(merged.lengths)])[row_cuts]
-    pieces = [
-        hold(
-            Piece(merged.groups[rows], merged.lengths[rows], merged.indices[entries], merged.weights[entries])
-        )
-        for rows, entries in zip(spans(row_cuts), spans(entry_cuts), strict=True)
-    ]
-    return pieces, np.diff(entry_cuts)
-
-
-def _assemble(count: int, span: slice, pieces: list[Held[Piece]]) -> tuple[Held[Links], int]:
-    whole = Piece(*map(np.concatenate, zip(*(piece.get() for piece in pieces), strict=True)))
-    if len(pieces) > 1:
-        whole = _merge(_as_links(0, whole), whole.groups, NO_IDS, count)
-    return hold(_as_links(span.start, whole)), len(whole.indices)
-
-
-def _as_links(first: int, piece: Piece) -> Links:
-    return Links(first, np.concatenate([[0], np.cumsum(piece.lengths)]), piece.indices, piece.weights)

@@ -9,7 +9,8 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Ids
 from mesograph.distributed_algos.components import components
-from mesograph.distributed_algos.multilevel.level import Level, contract, quality
+from mesograph.distributed_algos.multilevel.contraction import contract
+from mesograph.distributed_algos.multilevel.level import Level, quality
 from mesograph.distributed_algos.multilevel.moves import move, refine
 from mesograph.distributed_algos.runner import Held, Runner
 

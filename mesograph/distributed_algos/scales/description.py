@@ -102,6 +102,16 @@ class Fit:
         )
 
 
+def saving_of(terrain: Terrain, labels: Ids, runner: Runner) -> Floats:
+    """For each region. No community may span two."""
+    return Fit(terrain, tally(terrain, labels, runner)).saving()
+
+
+def least_saving(regions: int) -> float:
+    """Odds of 20 to 1, and longer where many regions each get a chance."""
+    return math.log(20 * regions)
+
+
 def _ratio(above: Floats, below: Floats) -> Floats:
     ratio: Floats = np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
     return ratio

@@ -9,7 +9,8 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Floats, Ids
 from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.multilevel.level import contract, inner_weights
+from mesograph.distributed_algos.multilevel.contraction import contract
+from mesograph.distributed_algos.multilevel.level import inner_weights
 from mesograph.distributed_algos.multilevel.moves import move
 from mesograph.distributed_algos.multilevel.optimiser import (
     SMALL_ENTRIES,
@@ -17,9 +18,10 @@ from mesograph.distributed_algos.multilevel.optimiser import (
     cycle,
     first_cycle,
     numbered,
+    optimise,
 )
 from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.scales.description import Fit, Tally, lone_nodes, tally
+from mesograph.distributed_algos.scales.description import Fit, Tally, least_saving, lone_nodes, tally
 from mesograph.distributed_algos.scales.terrain import Terrain
 
 LOWEST_RESOLUTION = 0.2
@@ -30,24 +32,33 @@ class Split(NamedTuple):
     labels: Ids
     saving: Floats  # for each region: −inf where it was left whole, and negative where it had better be
 
+    @property
+    def significant(self) -> Flags:
+        return self.saving > least_saving(len(self.saving))
+
 
 class Rung(NamedTuple):
     groups: Ids  # of the rung below
     counts: Tally
 
 
-def best_split(terrain: Terrain, seed: int, runner: Runner, *, give_up_early: bool = False) -> Split:
+def best_split(terrain: Terrain, seed: int, runner: Runner, *, quick: bool = False) -> Split:
     """The best split of each region into two or more communities, whether or not it beats leaving it whole."""
     level = terrain.level
     small = level.entries < SMALL_ENTRIES
     rungs = runner.once(partial(_ladder, terrain, 2**0.5 if small else 3.0, seed, runner))
     labels, rough = _best_cut(terrain, rungs)
     del rungs
-    if give_up_early and not small and not _promising(rough):
+    if quick and not small and not _promising(rough):
         return Split(terrain.region, np.full(len(terrain.weight), -np.inf))
     best, resolution = polished(terrain, labels, seed, runner)
     if not small:
-        again = cycle(level, best.labels, resolution, seed, runner)
+        if quick:
+            return best
+        if best.saving.max() > 0:
+            again = cycle(level, best.labels, resolution, seed, runner)
+        else:  # merging can lock in noise where a few large communities are barely visible
+            again = optimise(level, 1.0, seed, runner)
         return better(terrain, best, polished(terrain, again, seed, runner)[0])
     for factor in 2 ** np.arange(-2, 1.6, 0.5):
         tried = resolution * factor
@@ -65,14 +76,20 @@ def _promising(fit: Fit) -> bool:
 
 def polished(terrain: Terrain, labels: Ids, seed: int, runner: Runner) -> tuple[Split, float]:
     """Move nodes to their most probable community. Also gives the resolution that the outcome amounts to."""
-    level = terrain.level
     for _ in range(2):
-        labels = largest_first(labels)
-        terms = Fit(terrain, tally(terrain, labels, runner)).move_terms()
-        labels = move(level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, terms=terms)
-    labels = connected(level, labels, runner)
+        labels = likeliest_moves(terrain, labels, seed, runner)
+    labels = connected(terrain.level, labels, runner)
     fit = Fit(terrain, tally(terrain, labels, runner))
     return Split(labels, np.where(fit.groups > 1, fit.saving(), -np.inf)), fit.resolution()
+
+
+def likeliest_moves(
+    terrain: Terrain, labels: Ids, seed: int, runner: Runner, waiting: Flags | None = None
+) -> Ids:
+    """Fit the model to the partition, and move nodes under it."""
+    level, labels = terrain.level, largest_first(labels)
+    terms = Fit(terrain, tally(terrain, labels, runner)).move_terms()
+    return move(level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, waiting=waiting, terms=terms)
 
 
 def better(terrain: Terrain, first: Split, second: Split) -> Split:
@@ -97,8 +114,7 @@ def _ladder(terrain: Terrain, step: float, seed: int, runner: Runner) -> list[Ru
     while resolution >= LOWEST_RESOLUTION and level.nodes > len(terrain.weight):
         runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
         alone = np.arange(level.nodes, dtype=np.int32)
-        task = partial(move, level, alone, resolution, seed + len(rungs), enough=ENOUGH * level.weight)
-        labels = task(runner)
+        labels = move(level, alone, resolution, seed + len(rungs), runner, enough=ENOUGH * level.weight)
         groups, _ = numbered(labels, labels)
         resolution /= step
         if groups.max() + 1 < level.nodes:

@@ -13,10 +13,10 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
+from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.level import (
     Level,
     Links,
-    contract,
     inner_weights,
     links_of,
     on_grid,
@@ -75,7 +75,7 @@ def label_of_groups(groups: Ids, labels: Ids) -> Ids:
 def _weight_moments(block: Held[Any]) -> tuple[Floats, int]:
     """Sums of w², w, √w … over the edges that are no loops, and the number of loops."""
     links = links_of(block)
-    proper = links.indices != _sources(links)
+    proper = links.indices != links.sources
     count = int(np.count_nonzero(proper))
     sums = np.full(MOST_ROOTS + 2, float(count))
     if len(links.weights):
@@ -84,11 +84,6 @@ def _weight_moments(block: Held[Any]) -> tuple[Floats, int]:
             sums[root] = values.sum()
             np.sqrt(values, out=values)
     return sums, len(proper) - count
-
-
-def _sources(links: Links) -> Ids:
-    lengths = np.diff(links.indptr)
-    return np.repeat(np.arange(links.first, links.first + len(lengths), dtype=np.int32), lengths)
 
 
 def _select(level: Level, labels: Ids, runner: Runner, *, inside: bool, roots: int = 0) -> Level:

@@ -1,0 +1,98 @@
+"""Partitions with a given number of communities, for any number."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats, Ids
+from mesograph.distributed_algos.components import joined_by, largest_first
+from mesograph.distributed_algos.multilevel.contraction import contract
+from mesograph.distributed_algos.multilevel.level import Level, expected_weight, inner_weights, links_of
+from mesograph.distributed_algos.multilevel.moves import move
+from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connected, optimise
+from mesograph.distributed_algos.runner import Held, Runner
+
+MOST_TRIES = 10
+CLOSE_ENOUGH = 1.1
+
+
+def with_count(level: Level, count: int, seed: int, runner: Runner, resolution: float = 1.0) -> Ids:
+    """Seek the resolution that gives a few more communities than wanted, and merge those away.
+
+    No community spans two components, so there are never fewer communities than components.
+    """
+    above = (math.inf, np.arange(level.nodes, dtype=np.int32))
+    below = 0.0
+    for _ in range(MOST_TRIES):
+        labels = runner.once(partial(optimise, level, resolution, seed, runner))
+        found = int(labels.max()) + 1
+        runner.tell(f"{found:,} communities at resolution {resolution:.3g}")
+        if found >= count:
+            above = (resolution, labels)
+            if found <= CLOSE_ENOUGH * count:
+                break
+        else:
+            below = resolution
+        if below and above[0] < math.inf:
+            resolution = math.sqrt(below * above[0])
+        elif below:
+            resolution *= max(2.0, (count / found) ** 1.3)
+        else:
+            resolution /= 2
+    return settle(level, above[1], count, seed, runner, min(above[0], resolution))
+
+
+def settle(
+    level: Level, labels: Ids, count: int, seed: int, runner: Runner, resolution: float | None = None
+) -> Ids:
+    """Polish a partition by local moves, ending with `count` connected communities if it has that many pieces."""
+    if resolution is None:
+        resolution = natural_resolution(level, labels, runner)
+    labels = merge_down(level, largest_first(labels), count, resolution, runner)
+    labels = move(level, labels, resolution, seed, runner, enough=ENOUGH_BACK * level.weight, keep_count=True)
+    return merge_down(level, connected(level, labels, runner), count, resolution, runner)
+
+
+def natural_resolution(level: Level, labels: Ids, runner: Runner) -> float:
+    """The resolution at which modularity is the likelihood of this partition's densities (Newman, 2016)."""
+    inner, expected = inner_weights(level, labels, runner).sum(), expected_weight(level.mass.get(), labels)
+    slack = 1e-6 * level.weight + 1e-300
+    inside = (inner + slack) / (expected + slack)
+    outside = (max(level.weight - inner, 0) + slack) / (max(level.weight - expected, 0) + slack)
+    return float((inside - outside) / math.log(inside / outside)) if inside > 1.01 * outside else 1.0
+
+
+def merge_down(level: Level, labels: Ids, count: int, resolution: float, runner: Runner) -> Ids:
+    """Merge neighbouring communities, those that lose least first, until `count` are left or none touch."""
+    groups = labels
+    while (found := int(groups.max()) + 1) > count:
+        level = contract(level, groups, runner)
+        offers = runner.map(partial(_best_partners, level.mass, resolution), level.blocks)
+        nodes, partners, gains = map(np.concatenate, zip(*offers, strict=True))
+        if not len(nodes):
+            break
+        # Offers go stale as neighbours merge, so only the best of them are taken in one round.
+        taken = np.argsort(-gains, kind="stable")[: max(1, min((found - count + 1) // 2, found // 4))]
+        partner = np.arange(found, dtype=np.int32)
+        partner[nodes[taken]] = partners[taken]
+        groups = joined_by(partner)
+        labels = groups[labels]
+    return largest_first(labels)
+
+
+def _best_partners(mass: Held[Floats], resolution: float, block: Held[Any]) -> tuple[Ids, Ids, Floats]:
+    links = links_of(block)
+    proper = links.sources != links.indices
+    sources, targets = links.sources[proper], links.indices[proper]
+    outgoing, incoming = mass.get()[:, 0], mass.get()[:, -1]
+    expected = (outgoing[sources] * incoming[targets] + incoming[sources] * outgoing[targets]) / 2
+    gains = links.weights[proper] - resolution * expected
+    best = np.full(len(outgoing), -np.inf)
+    np.maximum.at(best, sources, gains)
+    winners = np.flatnonzero(gains == best[sources])
+    winners = winners[np.flatnonzero(np.diff(sources[winners], prepend=-1))]
+    return sources[winners], targets[winners], gains[winners]

@@ -1,0 +1,125 @@
+"""The scales that a graph has, with nothing to tune."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Ids
+from mesograph.distributed_algos.graph import BlockGraph
+from mesograph.distributed_algos.multilevel.count import settle, with_count
+from mesograph.distributed_algos.multilevel.level import first_level
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales.description import least_saving, saving_of
+from mesograph.distributed_algos.scales.hierarchy import around, inserted
+from mesograph.distributed_algos.scales.methods import is_significant
+from mesograph.distributed_algos.scales.scale import Scale, Scales
+from mesograph.distributed_algos.scales.split import Split, best_split, better, polished
+from mesograph.distributed_algos.scales.survey import Matrix, Surveyor
+from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
+from mesograph.distributed_algos.scales.tiers import by_tiers, with_fallback
+
+LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
+
+
+def find_scales(
+    graph: BlockGraph,
+    component: Ids,
+    runner: Runner,
+    seed: int = 0,
+    k: int | None = None,
+    matrix: Matrix | None = "correlation",
+    nested: bool = True,
+) -> Scales:
+    """Exactly nested scales, or the one of `k` communities besides those of tiny components.
+
+    Without `matrix` the spectrum is not consulted, and without `nested` only the recommended scale is sought.
+    """
+    search = partial(_search, runner=runner, seed=seed, k=k, matrix=matrix, nested=nested)
+    return by_tiers(graph, component, search, seed, runner)
+
+
+def _search(
+    graph: BlockGraph,
+    component: Ids,
+    runner: Runner,
+    seed: int,
+    k: int | None,
+    matrix: Matrix | None,
+    nested: bool,
+) -> Scales:
+    with runner.stage("communities"):
+        level = first_level(graph, "modularity", runner)
+        terrain, power = whole_terrain(level, component, runner)
+        split = runner.once(partial(best_split, terrain, seed, runner))
+        if k is not None:
+            if split.significant.any() and k <= split.labels.max() + 1 <= 1.25 * k:
+                labels = settle(terrain.level, split.labels, k, seed, runner)
+            else:
+                labels = with_count(level, k, seed, runner)
+            return Scales([Scale(labels, {"requested": k})], 0, is_significant(terrain, labels, runner))
+        del level
+
+    surveyor = Surveyor(graph, component, matrix, seed, runner) if matrix else None
+    found = _described(graph, terrain, split, seed, nested, runner)
+    if surveyor is not None:
+        found = _with_gaps(found, surveyor, terrain, split, nested)
+    if power < 1 and found.significant:
+        note = f"The weights vary so widely that the search took them to the power {power:g}."
+        found = found._replace(notes=(*found.notes, note))
+    return found
+
+
+def _described(
+    graph: BlockGraph, terrain: Terrain, split: Split, seed: int, nested: bool, runner: Runner
+) -> Scales:
+    """The scales for which the description length speaks."""
+    component = terrain.region
+    with runner.stage("scales"):
+        alone = bool((component == 0).mean() >= LOPSIDED)
+        labels = runner.once(partial(with_fallback, graph, component, split, alone, seed, runner))
+        if not split.significant.any():
+            apart = not alone and labels.max() == component.max() and _components_stand_out(terrain)
+            evidence = {"components": len(terrain.weight)} if apart else {"multilevel": 1.0}
+            return Scales([Scale(labels, dict(evidence))], 0, apart)
+        middle = Scale(labels, {"description_length": float(split.saving[split.significant].sum())})
+        scales, position = around(terrain, middle, seed, runner) if nested else ([middle], 0)
+        return Scales(scales, position, True)
+
+
+def _components_stand_out(terrain: Terrain) -> bool:
+    """Whether keeping the edges inside the components saves more than naming each node's component costs."""
+    sizes, weight = np.bincount(terrain.region), terrain.weight.sum()
+    saved = (
+        -weight / (2 * terrain.dispersion) * np.log(((terrain.weight / weight) ** 2).sum()) if weight else 0
+    )
+    return bool(saved + (sizes * np.log(sizes / sizes.sum())).sum() > least_saving(1))
+
+
+def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split, nested: bool) -> Scales:
+    """Let the spectrum confirm the scales, better them, or add to them."""
+    graph, seed, runner = surveyor.graph, surveyor.seed, surveyor.runner
+    known = [scale.count for scale in found.scales] if found.significant else []
+    extra = [
+        scale
+        for scale in surveyor.scales_besides(known, terrain.level)
+        if np.bincount(scale.labels).max() < LOPSIDED * graph.nodes
+    ]
+    with runner.stage("scales"):
+        best = split
+        for scale in extra:
+            best = better(terrain, best, polished(terrain, scale.labels, seed, runner)[0])
+    if best.saving[best.significant].sum() > 1.01 * split.saving[split.significant].sum():
+        found = _described(graph, terrain, best, seed, nested, runner)
+    if extra and not found.significant:
+        found = Scales(
+            [max(extra, key=lambda scale: saving_of(terrain, scale.labels, runner).sum())], 0, True
+        )
+    scales, chosen = found.scales, found.scales[found.recommended]
+    for scale in extra if nested else []:
+        scales = inserted(scales, scale)
+    position = next(index for index, scale in enumerate(scales) if scale is chosen)
+    if found.significant:
+        scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
+    return found._replace(scales=scales, recommended=position, survey=surveyor.survey())

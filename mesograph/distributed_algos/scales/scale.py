@@ -1,0 +1,38 @@
+"""What a search for scales returns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from mesograph.distributed_algos.arrays import Ids
+
+if TYPE_CHECKING:
+    from mesograph.distributed_algos.scales.survey import Survey
+
+# Two scales are told apart only if one has this many times the other's communities.
+DISTINCT = 1.4
+
+
+class Scale(NamedTuple):
+    labels: Ids  # numbered from 0
+    evidence: dict[str, float]  # each kind with its figure, the deciding one first
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return int(self.labels.max()) + 1
+
+
+class Scales(NamedTuple):
+    scales: list[Scale]  # coarse to fine
+    recommended: int
+    significant: bool
+    notes: tuple[str, ...] = ()
+    survey: Survey | None = None
+
+    @property
+    def labels(self) -> list[Ids]:
+        return [scale.labels for scale in self.scales]
+
+
+def ratio(first: int, second: int) -> float:
+    return max(first, second) / min(first, second)

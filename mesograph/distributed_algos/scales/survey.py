@@ -1,0 +1,105 @@
+"""What the spectrum says about scales. The density comes first, and eigenvectors only where they are used."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Literal, NamedTuple
+
+from mesograph.distributed_algos.arrays import Ids
+from mesograph.distributed_algos.graph import BlockGraph
+from mesograph.distributed_algos.multilevel.count import settle, with_count
+from mesograph.distributed_algos.multilevel.level import Level
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
+from mesograph.distributed_algos.spectral.chance import chance_spectra
+from mesograph.distributed_algos.spectral.density import Density, estimate_density
+from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs, eigenpairs
+from mesograph.distributed_algos.spectral.gaps import Gap, find_gaps, significant_plateaus
+from mesograph.distributed_algos.spectral.kmeans import kmeans_labels
+from mesograph.distributed_algos.spectral.matrices import graph_operator
+
+Matrix = Literal["correlation", "covariance"]
+MOST_GAPS = 4
+# An embedding has at most this many columns, unless it is small all the same.
+WIDEST_EMBEDDING, SMALL_EMBEDDING = 128, 1 << 22
+
+
+class Survey(NamedTuple):
+    density: Density | None
+    pairs: Eigenpairs | None
+    gaps: list[Gap]
+
+
+class Surveyor:
+    def __init__(self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner) -> None:
+        self.graph, self.matrix, self.seed, self.runner = graph, matrix, seed, runner
+        self.components = int(component.max()) + 1
+        self.density: Density | None = None
+        self.pairs: Eigenpairs | None = None
+        self.plateaus: list[Gap] = []
+        self.gaps: list[Gap] = []
+        with runner.stage("spectral density"):
+            self.operator = graph_operator(graph, matrix, runner)
+
+    def can_embed(self, count: int) -> bool:
+        return count <= WIDEST_EMBEDDING or count * self.graph.nodes <= SMALL_EMBEDDING
+
+    def scales_besides(self, known: list[int], level: Level) -> list[Scale]:
+        """A partition for each significant gap that is unlike the `known` counts, widest gap first."""
+
+        def unknown(gaps: list[Gap]) -> list[Gap]:
+            return [gap for gap in gaps if all(ratio(gap.communities, count) >= DISTINCT for count in known)]
+
+        with self.runner.stage("spectral density"):
+            self.chance = self.runner.once(
+                partial(chance_spectra, self.graph, self.matrix, self.runner, self.seed)
+            )
+            self.density = estimate_density(self.operator, self.runner, seed=self.seed)
+            self.plateaus = significant_plateaus(self.density, self.chance, self.components)[:MOST_GAPS]
+        near = [gap.communities for gap in unknown(self.plateaus) if self.can_embed(gap.communities)]
+        if near or self.density.exact:
+            # The density's count is an estimate, so the solve looks a little further.
+            self.solve(max(near, default=1) + 4 + math.isqrt(4 * max(near, default=1)))
+            self.gaps = find_gaps(self.pairs, self.chance, self.components, self.runner)
+        scales = [
+            Scale(self.clustered(gap.communities, level), {"eigengap": gap.width})
+            for gap in unknown([gap for gap in self.gaps if gap.significant][:MOST_GAPS])
+        ]
+        for gap in unknown(self.plateaus):
+            if not self.can_embed(gap.communities):
+                with self.runner.stage("communities"):
+                    scales.append(
+                        Scale(
+                            with_count(level, gap.communities, self.seed, self.runner), {"density": gap.width}
+                        )
+                    )
+        return scales
+
+    def solve(self, top: int) -> None:
+        with self.runner.stage("eigenpairs"):
+            self.pairs = eigenpairs(self.operator, self.runner, top, seed=self.seed)
+
+    def clustered(self, count: int, level: Level) -> Ids:
+        """k-means on the embedding, and a polish by local moves that keeps the count."""
+        assert self.pairs is not None
+        with self.runner.stage("k-means"):
+            labels = self.runner.once(partial(kmeans_labels, self.pairs, count, self.runner, self.seed))
+        with self.runner.stage("polish"):
+            return settle(level, labels, count, self.seed, self.runner)
+
+    def support(self, count: int) -> dict[str, float]:
+        """The evidence of the spectrum for a scale of this many communities."""
+        for gap in self.gaps:
+            if gap.significant and gap.communities == count:
+                return {"eigengap": gap.width}
+        for gap in self.plateaus:
+            if self.density is not None and self.density.exact:
+                if gap.communities == count:
+                    return {"eigengap": gap.width}
+            elif abs(gap.communities - count) <= 0.05 * count + 1.5 * math.sqrt(count):
+                return {"density": gap.width}
+        return {}
+
+    def survey(self) -> Survey:
+        return Survey(self.density, self.pairs, self.gaps or self.plateaus)

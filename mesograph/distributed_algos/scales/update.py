@@ -1,0 +1,164 @@
+"""Carry an earlier run's scales over to a changed graph, moving as few nodes as quality allows.
+
+Two seeds on one graph disagree about a third of the nodes, so a fresh run cannot be the answer. It is the
+yardstick: ever wider repairs are made to the earlier partition until it is as good.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Flags, Floats, Ids
+from mesograph.distributed_algos.components import largest_first
+from mesograph.distributed_algos.multilevel.count import merge_down, natural_resolution
+from mesograph.distributed_algos.multilevel.level import Level, group_sums, inner_weights, quality
+from mesograph.distributed_algos.multilevel.moves import move
+from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connected, cycle
+from mesograph.distributed_algos.partition import intersection, parents
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales.description import saving_of
+from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
+from mesograph.distributed_algos.scales.split import likeliest_moves
+from mesograph.distributed_algos.scales.terrain import Terrain
+
+SHORTFALL = 0.003  # of modularity, against the fresh run
+SAME_SCALE = 2.0  # the widest ratio of counts
+# A community is taken from the fresh run if this share of its nodes changed, and it gains this much by it.
+UPHEAVAL, CLEAR_GAIN = 0.25, 0.04
+
+
+class Updater:
+    """Repairs go by the planted partition's likelihood if there is a terrain, else by the given resolution."""
+
+    def __init__(
+        self,
+        level: Level,
+        terrain: Terrain | None,
+        resolution: float | None,
+        exact_count: bool,
+        seed: int,
+        runner: Runner,
+    ) -> None:
+        self.level, self.terrain, self.resolution = level, terrain, resolution
+        self.exact_count, self.seed, self.runner = exact_count, seed, runner
+
+    def scales(
+        self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags, nest: bool
+    ) -> Scales:
+        """`earlier` has −1 for a new node."""
+        counts = [int(labels.max()) + 1 for labels in earlier]
+        wanted = fresh.scales[fresh.recommended]
+        # Each fresh scale continues the nearest earlier one, and the recommended scales have first pick.
+        pairs = sorted(
+            (new is not wanted or old != recommended, ratio(max(count, 1), new.count), old, index)
+            for old, count in enumerate(counts)
+            for index, new in enumerate(fresh.scales)
+        )
+        source: dict[int, int] = {}
+        for _, apart, old, index in pairs:
+            if (apart < SAME_SCALE or len(pairs) == 1) and index not in source and old not in source.values():
+                source[index] = old
+        scales = [
+            new._replace(
+                labels=self.runner.once(partial(self._repaired, earlier[source[index]], new.labels, changed))
+            )
+            if index in source
+            else new
+            for index, new in enumerate(fresh.scales)
+        ]
+        chosen = scales[
+            next((index for index, old in source.items() if old == recommended), fresh.recommended)
+        ]
+        if nest and fresh.significant:
+            kept = (labels for old, labels in enumerate(earlier) if old not in source.values())
+            scales += filter(None, (self._still_standing(labels, wanted.labels, changed) for labels in kept))
+        scales.sort(key=lambda scale: scale.count)
+        position = next(index for index, scale in enumerate(scales) if scale is chosen)
+        return fresh._replace(scales=_nested(scales, position) if nest else scales, recommended=position)
+
+    def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
+        """A scale that the fresh run passed over keeps its place for as long as it shortens the description."""
+        assert self.terrain is not None
+        labels = connected(self.level, self._moved(_filled(earlier, fresh), 1.0, changed), self.runner)
+        saving = float(saving_of(self.terrain, labels, self.runner).sum())
+        return Scale(labels, {"previous": saving}) if saving > 0 else None
+
+    def _repaired(self, earlier: Ids, fresh: Ids, changed: Flags) -> Ids:
+        level, runner = self.level, self.runner
+        resolution = self.resolution or natural_resolution(level, fresh, runner)
+        # Modularity alone would be content with too coarse a partition, so the scale's own resolution counts too.
+        floors = (
+            {resolution: 3 * SHORTFALL, 1.0: SHORTFALL}
+            if self.resolution is None
+            else {resolution: SHORTFALL}
+        )
+        floors = {
+            at: quality(level, fresh, at, runner) - slack * level.weight for at, slack in floors.items()
+        }
+        for labels in self._repairs(earlier, fresh, changed, resolution):
+            labels = connected(level, labels, runner)
+            if self.exact_count:
+                labels = merge_down(level, labels, int(fresh.max()) + 1, resolution, runner)
+                if labels.max() != fresh.max():
+                    continue
+            if all(quality(level, labels, at, runner) >= floor for at, floor in floors.items()):
+                return labels
+        return fresh
+
+    def _repairs(self, earlier: Ids, fresh: Ids, changed: Flags, resolution: float) -> Iterator[Ids]:
+        labels = _filled(earlier, fresh)
+        gain = self._node_quality(fresh, resolution) - self._node_quality(labels, resolution)
+        strength = inner_weights(self.level, np.zeros_like(labels), self.runner)
+        outdated = np.bincount(labels, changed) >= UPHEAVAL * np.bincount(labels)
+        outdated &= np.bincount(labels, gain) > CLEAR_GAIN * np.bincount(labels, strength)
+        labels = self._moved(_filled(np.where(outdated[labels], -1, earlier), fresh), resolution, changed)
+        yield labels
+        labels = self._moved(labels, resolution, None)
+        yield labels
+        for attempt in range(2):
+            labels = self._moved(
+                cycle(self.level, labels, resolution, self.seed + attempt, self.runner), resolution, None
+            )
+            yield labels
+
+    def _moved(self, labels: Ids, resolution: float, waiting: Flags | None) -> Ids:
+        if self.terrain is not None:
+            return likeliest_moves(
+                self.terrain, connected(self.level, labels, self.runner), self.seed, self.runner, waiting
+            )
+        enough = ENOUGH_BACK * self.level.weight
+        return move(
+            self.level,
+            labels,
+            resolution,
+            self.seed,
+            self.runner,
+            enough=enough,
+            waiting=waiting,
+            keep_count=self.exact_count,
+        )
+
+    def _node_quality(self, labels: Ids, resolution: float) -> Floats:
+        mass = self.level.mass.get()
+        expected: Floats = (mass * group_sums(labels, mass)[labels, ::-1]).mean(axis=1)
+        return inner_weights(self.level, labels, self.runner) - resolution * expected
+
+
+def _filled(earlier: Ids, fresh: Ids) -> Ids:
+    """Nodes without a community follow most of their fresh one: to an earlier community, or to a new one."""
+    unknown = earlier < 0
+    guess = np.where(unknown, earlier.max() + 1 + fresh, earlier)
+    return largest_first(np.where(unknown, parents(fresh, guess)[fresh], earlier))
+
+
+def _nested(scales: list[Scale], anchor: int) -> list[Scale]:
+    """Make the scales nest exactly, leaving the one at `anchor` as it is."""
+    labels = [scale.labels for scale in scales]
+    for index in range(anchor + 1, len(labels)):
+        labels[index] = intersection(labels[index - 1], labels[index])
+    for index in reversed(range(anchor)):
+        labels[index] = parents(labels[index + 1], labels[index])[labels[index + 1]]
+    return [scale._replace(labels=largest_first(new)) for scale, new in zip(scales, labels, strict=True)]

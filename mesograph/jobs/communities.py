@@ -1,0 +1,187 @@
+"""The `communities` job."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats, Ids
+from mesograph.distributed_algos.components import largest_first
+from mesograph.distributed_algos.multilevel.level import first_level
+from mesograph.distributed_algos.partition import Profile, likeness, modularity
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales.auto import find_scales
+from mesograph.distributed_algos.scales.methods import multilevel_scales, spectral_scales
+from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
+from mesograph.distributed_algos.scales.terrain import whole_terrain
+from mesograph.distributed_algos.scales.update import Updater
+from mesograph.distributed_algos.stats import degrees
+from mesograph.errors import InputError
+from mesograph.io.arrow import as_arrow
+from mesograph.io.graph import Graph, node_table
+from mesograph.jobs.community_tables import community_tables, tiny_components
+from mesograph.jobs.options import CommunitiesOptions
+from mesograph.jobs.outcome import Outcome
+from mesograph.jobs.previous import Previous, keep_ids, load_previous
+from mesograph.jobs.spectrum import density_table, spectrum_table
+
+
+def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
+    if options.k is not None and options.k > graph.structure.nodes:
+        raise InputError(
+            f"--k {options.k} asks for more communities than the graph's {graph.structure.nodes} nodes."
+        )
+    previous = load_previous(options.previous, graph, runner) if options.previous else None
+    found = _search(graph, options, options.seed, runner)
+    if previous is not None:
+        with runner.stage("previous"):
+            found = _continued(graph, options, found, previous, runner)
+    stability = _stability(graph, options, found, runner)
+
+    with runner.stage("tables"):
+        kept = keep_ids(previous, found.labels) if previous is not None else None
+        ids = kept.ids if kept else [np.arange(scale.count) for scale in found.scales]
+        communities, edges, profiles = community_tables(graph, found.labels, found.recommended, runner, ids)
+        chosen, counts = profiles[found.recommended], degrees(graph.structure, runner)
+        scales = {f"scale_{index + 1}": ids[index][labels] for index, labels in enumerate(found.labels)}
+        columns = {
+            "community": scales[f"scale_{found.recommended + 1}"],
+            **scales,
+            "degree": counts.degree,
+            "strength": counts.strength,
+            "internal_strength": chosen.internal_strength,
+            "participation": chosen.participation,
+        }
+        if stability:
+            columns["stability"] = stability[found.recommended]
+            means = [
+                np.bincount(labels, each) / np.bincount(labels)
+                for labels, each in zip(found.labels, stability, strict=True)
+            ]
+            communities = communities.append_column("stability", as_arrow(np.concatenate(means)))
+        tables = {
+            "nodes": node_table(graph, columns, runner),
+            "communities": [runner.share(communities)],
+            "community_edges": edges,
+        }
+        summary = _summary(graph, options, found, profiles)
+        if kept:
+            tables["changes"] = [runner.share(kept.changes)]
+            summary |= kept.summary
+        if found.survey is not None:
+            summary["gaps"] = [gap._asdict() for gap in found.survey.gaps[:10]]
+            if found.survey.density is not None:
+                tables["density"] = [runner.share(density_table(found.survey.density))]
+            if found.survey.pairs is not None:
+                tables["spectrum"] = [runner.share(spectrum_table(found.survey.pairs))]
+    return Outcome(tables, summary)
+
+
+def _search(graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner) -> Scales:
+    arguments = (graph.structure, graph.component, runner, seed, options.k)
+    if not graph.structure.entries:
+        return Scales([Scale(graph.component, {"components": graph.structure.nodes})], 0, False)
+    if options.method == "multilevel":
+        return multilevel_scales(*arguments, options.objective, options.resolution)
+    if options.method == "spectral":
+        return spectral_scales(*arguments, options.matrix)
+    return find_scales(*arguments, options.matrix)
+
+
+def _continued(
+    graph: Graph, options: CommunitiesOptions, fresh: Scales, previous: Previous, runner: Runner
+) -> Scales:
+    """The earlier run's scales, repaired where the graph has changed."""
+    if _nothing_changed(graph, options, previous, runner):
+        scales = [
+            Scale(largest_first(labels), earlier["figures"])
+            for labels, earlier in zip(previous.labels, previous.summary["scales"], strict=True)
+        ]
+        return fresh._replace(
+            scales=scales, recommended=previous.recommended, significant=previous.summary["significant"]
+        )
+    level = first_level(graph.structure, options.objective, runner)
+    free = options.k is None
+    nested = free and options.method == "auto"
+    terrain = whole_terrain(level, graph.component, runner)[0] if nested and fresh.significant else None
+    resolution = options.resolution if free and options.method == "multilevel" else None
+    updater = Updater(level, terrain, resolution, not free, options.seed, runner)
+    return updater.scales(fresh, previous.labels, previous.recommended, previous.changed, nested)
+
+
+def _nothing_changed(graph: Graph, options: CommunitiesOptions, previous: Previous, runner: Runner) -> bool:
+    earlier = previous.summary
+    deciding = options.model_dump(exclude={"seed", "previous", "stability"})
+    return (
+        earlier["command"] == "communities"
+        and all(earlier["options"].get(name) == value for name, value in deciding.items())
+        and not previous.changed.any()
+        # Edges can be rewired without changing any node's degree.
+        and math.isclose(
+            modularity(graph.structure, largest_first(previous.labels[previous.recommended]), runner),
+            earlier["modularity"],
+            abs_tol=1e-9,
+        )
+    )
+
+
+def _stability(graph: Graph, options: CommunitiesOptions, found: Scales, runner: Runner) -> list[Floats]:
+    """At each scale, how alike each node's community is in further runs, on average."""
+
+    def compared(seed: int) -> list[Floats]:
+        others = _search(graph, options, seed, runner).scales
+        return [likeness(scale.labels, _nearest(others, scale.count)) for scale in found.scales]
+
+    totals = [np.zeros(graph.structure.nodes) for _ in found.scales] if options.stability else []
+    for run_number in range(1, options.stability + 1):
+        for total, each in zip(
+            totals, runner.once(partial(compared, options.seed + 7919 * run_number)), strict=True
+        ):
+            total += each
+    return [total / options.stability for total in totals]
+
+
+def _nearest(scales: list[Scale], count: int) -> Ids:
+    return min(scales, key=lambda scale: ratio(scale.count, count)).labels
+
+
+def _summary(
+    graph: Graph, options: CommunitiesOptions, found: Scales, profiles: list[Profile]
+) -> dict[str, Any]:
+    chosen = profiles[found.recommended]
+    tiny = tiny_components(graph.component, found.labels[found.recommended])
+    sizeable = len(chosen.sizes) - tiny["communities"]
+    notes = list(found.notes)
+    if options.k is not None and sizeable != options.k:
+        cause = (
+            f"no community spans two components, and there are {sizeable:,} sizeable ones"
+            if sizeable > options.k
+            else f"only {sizeable:,} nodes lie outside the tiny components"
+        )
+        notes.append(f"Exactly {options.k:,} communities could not be had: {cause}.")
+    return {
+        "method": options.method,
+        "communities": len(chosen.sizes),
+        "modularity": chosen.modularity,
+        "significant": found.significant,
+        "recommended_scale": found.recommended + 1,
+        "sizeable_communities": sizeable,
+        "largest_community": int(chosen.sizes.max()),
+        "tiny_components": tiny,
+        "scales": [
+            {
+                "scale": index + 1,
+                "communities": len(each.sizes),
+                "modularity": each.modularity,
+                "recommended": index == found.recommended,
+                "evidence": next(iter(scale.evidence)),
+                "figure": next(iter(scale.evidence.values())),
+                "figures": scale.evidence,
+            }
+            for index, (scale, each) in enumerate(zip(found.scales, profiles, strict=True))
+        ],
+        "notes": notes,
+    }

@@ -1,0 +1,91 @@
+"""The tables that describe communities, for both jobs that find them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.components import in_tiny_component
+from mesograph.distributed_algos.graph import strengths
+from mesograph.distributed_algos.multilevel.level import Links
+from mesograph.distributed_algos.partition import Profile, parents, profile
+from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.io.arrow import as_arrow, as_table
+from mesograph.io.graph import Graph, names_of
+
+
+def community_tables(
+    graph: Graph, scales: list[Ids], recommended: int, runner: Runner, ids: list[Counts] | None = None
+) -> tuple[pa.Table, list[Held[pa.Table]], list[Profile]]:
+    """The `communities` table, the parts of `community_edges`, and each scale's profile.
+
+    Scales go from coarse to fine. `ids` gives each community's id at each scale, where that is not its label.
+    """
+    structure = graph.structure
+    sums = strengths(structure, runner)
+    ids = ids or [np.arange(int(labels.max()) + 1) for labels in scales]
+    tables, edges, profiles = [], [], []
+    for index, labels in enumerate(scales):
+        found = profile(structure, labels, runner, of_nodes=index == recommended, sums=sums)
+        count = len(found.sizes)
+        parent = (
+            as_arrow(ids[index - 1][parents(labels, scales[index - 1])])
+            if index
+            else pa.nulls(count, pa.int64())
+        )
+        columns = {
+            "scale": np.full(count, index + 1),
+            "recommended": np.full(count, index == recommended),
+            "community": ids[index],
+            "size": found.sizes,
+            "internal_weight": found.internal_weight,
+            "conductance": found.conductance,
+            "parent": parent,
+        }
+        tables.append(as_table(columns | _top_nodes(graph, found.top_nodes, runner)))
+        totals = runner.share((ids[index], found.outgoing, found.incoming, found.internal_weight))
+        edges += runner.map(partial(_edge_table, index + 1, structure.directed, totals), found.between)
+        profiles.append(found._replace(between=[]))
+    return pa.concat_tables(tables), edges, profiles
+
+
+def tiny_components(component: Ids, labels: Ids) -> dict[str, int]:
+    """How much of a partition lies in components under 1% of the largest one's size."""
+    tiny = in_tiny_component(component)
+    return {
+        "components": int(np.count_nonzero(np.bincount(component[tiny]))),
+        "nodes": int(tiny.sum()),
+        "communities": int(np.count_nonzero(np.bincount(labels[tiny]))),
+    }
+
+
+def _top_nodes(graph: Graph, top: Ids, runner: Runner) -> dict[str, Any]:
+    names = names_of(graph, top[top >= 0], runner)
+    offsets = as_arrow(np.concatenate([[0], np.cumsum((top >= 0).sum(axis=1))]).astype(np.int32))
+    return {
+        f"top_{column}s": pa.ListArray.from_arrays(offsets, names[column].combine_chunks())
+        for column in names.column_names
+    }
+
+
+def _edge_table(
+    scale: int, directed: bool, totals: Held[tuple[Counts, Floats, Floats, Floats]], block: Held[Links]
+) -> Held[pa.Table]:
+    links = block.get()
+    ids, outgoing, incoming, internal = totals.get()
+    sources = links.sources
+    keep = np.flatnonzero(links.weights > 0 if directed else sources <= links.indices)
+    sources, targets = sources[keep], links.indices[keep]
+    weight, expected = links.weights[keep], outgoing[sources] * (incoming[targets] / (outgoing.sum() or 1.0))
+    first, second = ids[sources], ids[targets]
+    if not directed:
+        inside = np.flatnonzero(sources == targets)
+        weight[inside] = internal[sources[inside]]
+        expected[inside] /= 2
+        first, second = np.minimum(first, second), np.maximum(first, second)
+    columns = {"from_community": first, "to_community": second, "weight": weight, "expected": expected}
+    return hold(as_table({"scale": np.full(len(keep), scale)} | columns))
