@@ -12,7 +12,6 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from types import TracebackType
 from typing import Any, Self
 
 import psutil
@@ -48,7 +47,7 @@ class Claim:
             f"{storage.redact(self.folder)}. Wait for it to end, or choose another folder."
         )
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._released.set()
         self._renewer.join()
         with suppress(Exception):  # a claim that stays behind lapses

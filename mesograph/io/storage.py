@@ -122,6 +122,11 @@ def remove(url: str) -> None:
                 fs.rm_file(file)
 
 
+def remove_file(url: str) -> None:
+    fs, path = locate(url)
+    fs.rm_file(path)
+
+
 def first_missing(url: str) -> str:
     """The outermost folder that making `url` would make, to hand to `remove_empty` later."""
     if not is_local(url) or os.path.exists(url):

@@ -28,7 +28,7 @@ Out = str | os.PathLike[str] | None
 
 def read_graph(edges: Any, *, client: Client | None = None, **options: Any) -> Graph:
     """Number, merge and partition the edges once, for any number of jobs."""
-    with open_runner(_reading("read_graph", options), client) as runner:
+    with open_runner(_reading("read_graph", options), client, edges=edges) as runner:
         return load_graph(edges, pick(InputOptions, options), runner)
 
 
@@ -56,7 +56,7 @@ def line_graph(edges: Any, *, client: Client | None = None, **options: Any) -> L
     """The weighted line graph. Its `matrix` is a Dask array of sparse blocks, with a row for each link."""
     from mesograph.jobs.overlap_line_graph import line_graph as build
 
-    with open_runner(_reading("line_graph", options), client) as runner:
+    with open_runner(_reading("line_graph", options), client, edges=edges) as runner:
         return build(load_graph(edges, pick(InputOptions, options), runner), runner)
 
 

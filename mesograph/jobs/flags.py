@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from inspect import Parameter, signature
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from mesograph.jobs.options import Options, flag
 
 Command = Callable[..., None]
+PAIRS = {"directed": "--directed/--undirected", "header": "--header/--no-header"}
 
 
 def with_options(*models: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -31,8 +32,10 @@ def with_options(*models: type[Options], without: Collection[str] = ()) -> Calla
 
 def _parameter(name: str, field: FieldInfo) -> Parameter:
     kind: Any = field.annotation
+    default = field.default
     if str in get_args(kind):
         kind = str | None  # a column's name or position alike
-    spelling = "--directed/--undirected" if name == "directed" else flag(name)
-    option = typer.Option(spelling, help=field.description, show_default=kind is not bool)
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[kind, option])
+    elif get_origin(kind) is tuple:
+        kind, default = str, ",".join(map(str, default))
+    option = typer.Option(PAIRS.get(name, flag(name)), help=field.description, show_default=kind is not bool)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])

@@ -38,6 +38,9 @@ class InputOptions(Options):
     directed: bool | None = Field(None, description="By default what the format declares, else undirected.")
     duplicates: Literal["sum", "max"] = Field("sum", description="How the weights of repeated rows merge.")
     encoding: str = Field("utf-8", description="The encoding of a text file.")
+    header: bool | None = Field(
+        None, description="Whether a text file's first row names its columns. By default it is inferred."
+    )
     nodes: str | None = Field(None, description="A table of `node` and maybe `label`: more nodes, and names.")
     bipartite: bool = Field(False, description="The two columns are different kinds of thing.")
     time: str | None = Field(None, description="The time column of an event log.")
@@ -97,6 +100,7 @@ class SpectrumOptions(JobOptions):
     bottom: int = Field(0, ge=0, description="How many of the smallest eigenpairs to find.")
     matrix: Matrix = Field("correlation", description="Which matrix to solve.")
     tol: float = Field(1e-4, gt=0, lt=1, description="The largest residual, relative to |λ|max.")
+    max_iterations: int = Field(2000, ge=1, description="Give up after this many Lanczos steps.")
     all_components: bool = Field(False, description="Solve the whole graph, not its largest component.")
 
     @model_validator(mode="after")

@@ -1,11 +1,20 @@
-"""Choosing where a job runs."""
+"""Choosing where a job runs and where it keeps its blocks."""
 
 from __future__ import annotations
 
+import hashlib
+import os
+import re
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
+from mesograph.errors import InputError
+from mesograph.io import storage
+from mesograph.io.checkpoints import Checkpointer
+from mesograph.io.work_dir import SUFFIX, WorkDir
 from mesograph.jobs.options import RunOptions
 from mesograph.jobs.progress import showing_progress
 from mesograph.jobs.threads import ThreadRunner
@@ -13,10 +22,91 @@ from mesograph.jobs.threads import ThreadRunner
 
 @contextmanager
 def open_runner(
-    run: RunOptions, client: Any = None, out: str | None = None, identity: str | None = None
+    run: RunOptions,
+    client: Any = None,
+    out: str | None = None,
+    identity: str | None = None,
+    edges: Any = None,
 ) -> Iterator[ThreadRunner]:
-    from dask.system import CPU_COUNT
+    """A runner on threads or on a cluster, as `run`, `client` or the current client asks.
 
+    With `out`, the caller writes there before leaving, and nothing that was held is needed afterwards. With
+    the `identity` of a job, its loops are saved in the work directory, if there is one, and resumed from it.
+    """
+    client = _given_client(run, client)
+    on_cluster = client is not None or run.workers is not None or run.scheduler is not None
+    out = None if out is None else storage.absolute(out)
+    if run.work_dir is None and (out is None or not on_cluster):
+        identity = None
+        if run.checkpoint_seconds is not None:
+            raise InputError("--checkpoint-seconds needs a folder for the checkpoints. Add --work-dir.")
     with ExitStack() as stack:
         progress = None if run.quiet else stack.enter_context(showing_progress())
-        yield stack.enter_context(closing(ThreadRunner(run.threads or CPU_COUNT, progress)))
+        work = None
+        if on_cluster or identity is not None:
+            name = identity and hashlib.sha256((out or identity).encode()).hexdigest()[:16]
+            work = stack.enter_context(WorkDir(_work_root(run, out), name, outlived=out is None))
+        if work is not None and on_cluster:
+            from mesograph.jobs import clients
+            from mesograph.jobs.cluster_runner import ClusterRunner
+            from mesograph.jobs.crew import Crew
+
+            if run.scheduler is not None:
+                client = stack.enter_context(clients.connect(run.scheduler, run.timeout))
+            elif client is None:
+                client = stack.enter_context(clients.local_workers(run))
+            crew = Crew(client, run.timeout, work.blocks, [work.blocks, *_visible(edges), *_visible(out)])
+            runner: ThreadRunner = ClusterRunner(crew, work, progress)
+        else:
+            runner = ThreadRunner(run.threads or _cores(), progress, work)
+        stack.enter_context(closing(runner))
+        if work is not None and identity is not None:
+            _resume(runner, Checkpointer(work, identity, runner.take_over, run.checkpoint_seconds))
+        yield runner
+
+
+def _given_client(run: RunOptions, client: Any) -> Any:
+    chosen = run.given("threads", "workers", "scheduler")
+    if client is not None and chosen:
+        raise InputError(f"A client was given, so {' and '.join(chosen)} would be ignored. Give only one.")
+    if client is None and not chosen and "distributed" in sys.modules:
+        with suppress(ValueError):
+            client = sys.modules["distributed"].default_client()
+    if client is not None and client.asynchronous:
+        raise InputError("Jobs wait for their result, so they need a client without asynchronous=True.")
+    return client
+
+
+def _cores() -> int:
+    from dask.system import CPU_COUNT
+
+    return int(CPU_COUNT)
+
+
+def _work_root(run: RunOptions, out: str | None) -> str:
+    if run.work_dir is not None:
+        return storage.absolute(run.work_dir)
+    if out is None:
+        return tempfile.mkdtemp(SUFFIX)
+    if "/" not in out.rpartition("://")[2]:  # beside a bucket is somebody else's bucket
+        raise InputError(
+            f"There is no place beside {storage.redact(out)} for a work directory. Add --work-dir."
+        )
+    return out + SUFFIX
+
+
+def _visible(place: Any) -> list[str]:
+    """The URL to look for on the workers: `place`, or the folder that a glob starts in."""
+    if not isinstance(place, str | os.PathLike):
+        return []
+    url = storage.absolute(place)
+    return [url for url in (url, re.sub(r"/[^/]*[*?\[].*", "", url)) if storage.exists(url)][:1]
+
+
+def _resume(runner: ThreadRunner, checkpoints: Checkpointer) -> None:
+    restored = checkpoints.restore(runner)
+    runner.checkpoints, runner.resumed = checkpoints, bool(restored)
+    if restored:
+        runner.say("Resuming from the checkpoint in the work directory.")
+    elif restored is not None:
+        runner.say("The checkpoint is damaged, or its input or options have changed. Starting afresh.")

@@ -39,7 +39,7 @@ def run_job(
         if given := settings.run.given("overwrite", "report"):
             raise InputError(f"{' and '.join(given)} can only be used with a folder to write to: add out=.")
         identity = _identify(settings, edges, None)
-        with open_runner(settings.run, client, identity=identity) as runner:
+        with open_runner(settings.run, client, identity=identity, edges=edges) as runner:
             result = _compute(settings, edges, identity, runner)
             result.summary["tables"] = {
                 name: runner.map(_count_rows, parts) for name, parts in result.parts.items()
@@ -65,7 +65,7 @@ def load_graph(edges: Any, options: InputOptions, runner: ThreadRunner) -> Graph
         raise InputError(
             f"This graph has been read already. Give {' and '.join(given)} to read_graph instead."
         )
-    return edges
+    return runner.take_over(edges)
 
 
 def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Result, bool]:
@@ -78,7 +78,7 @@ def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Re
         result_folder.recover(out)
         repeated = _check(settings, edges, out, identity)  # another run may have ended since the first look
         if not repeated:
-            with open_runner(settings.run, client, out, identity) as runner:
+            with open_runner(settings.run, client, out, identity, edges) as runner:
                 computed = _compute(settings, edges, identity, runner)
                 result_folder.check_replaceable(out, settings.run.overwrite)
                 result_folder.publish(claim, computed.summary, computed.parts, runner)
@@ -153,7 +153,7 @@ def _compute(settings: Settings, edges: Any, identity: str | None, runner: Threa
         **outcome.summary,
         "versions": {"mesograph": __version__, "python": platform.python_version(), **versions},
         "seconds": runner.seconds,
-        "run": runner.describe(),
+        "run": {**runner.describe(), "resumed": runner.resumed},
         "traffic": runner.traffic,
     }
     return Result(result_folder.plain(summary), tables)

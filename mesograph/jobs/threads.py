@@ -7,11 +7,15 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from mesograph.distributed_algos.runner import Progress, Runner
+from mesograph.distributed_algos.runner import Runner
+from mesograph.io.stored import in_memory
+from mesograph.io.work_dir import WorkDir
+from mesograph.jobs.progress import LogLines
 
 T = TypeVar("T")
 
@@ -40,8 +44,11 @@ class SingleThreadedBlas:
 class ThreadRunner(Runner):
     """A runner for a whole job, which counts what each stage does."""
 
-    def __init__(self, lanes: int, progress: Progress | None = None) -> None:
+    def __init__(self, lanes: int, progress: LogLines | None = None, work: WorkDir | None = None) -> None:
         super().__init__(lanes, progress=progress)
+        self.work = work
+        self.say: Callable[[str], None] = progress.say if progress else lambda _: None
+        self.resumed = False
         self.traffic: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.blas = SingleThreadedBlas()
         self._stage = "other"
@@ -50,6 +57,14 @@ class ThreadRunner(Runner):
         self.blas.hold()
         self.count(rounds=1)
         return super().map_lanes(function, *columns)
+
+    def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
+        # One step of a checkpoint however it is run, so that threads can resume what a cluster began.
+        return self.once(partial(super().drive, driver, entries))
+
+    def take_over(self, value: T) -> T:
+        """`value`, which another runner may have made, in the form that suits this one."""
+        return in_memory(value, self.work.written if self.work else None)
 
     def count(self, **amounts: int) -> None:
         self.traffic[self._stage].update(amounts)

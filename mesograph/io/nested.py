@@ -1,0 +1,62 @@
+"""Nested values as a JSON layout and a list of leaves, so that storing them needs no pickle."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def flatten(value: Any, leaves: list[Any]) -> Any:
+    """The layout of `value`. Whatever is neither a scalar nor a container is appended to `leaves`."""
+    if isinstance(value, np.generic):
+        return ["scalar", value.dtype.str, value.item()]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, slice):
+        return ["slice", *(flatten(item, leaves) for item in (value.start, value.stop, value.step))]
+    if isinstance(value, dict):
+        return ["dict", *(flatten(item, leaves) for item in value.items())]
+    if isinstance(value, list | tuple):
+        kind = type(value)
+        name = f"{kind.__module__}:{kind.__qualname__}" if hasattr(kind, "_fields") else kind.__name__
+        return [name, *(flatten(item, leaves) for item in value)]
+    leaves.append(value)
+    return ["leaf", len(leaves) - 1]
+
+
+def unflatten(layout: Any, leaves: Sequence[Any]) -> Any:
+    if not isinstance(layout, list):
+        return layout
+    kind, *items = layout
+    if kind == "leaf":
+        return leaves[items[0]]
+    if kind == "scalar":
+        return np.dtype(items[0]).type(items[1])
+    values = [unflatten(item, leaves) for item in items]
+    if kind == "slice":
+        return slice(*values)
+    plain = {"list": list, "tuple": tuple, "dict": dict}.get(kind)
+    return plain(values) if plain else _named_tuple(kind, values)
+
+
+def map_leaves(function: Callable[[Any], Any], value: T) -> T:
+    """A copy of the containers of `value`, with `function` applied to each leaf."""
+    leaves: list[Any] = []
+    layout = flatten(value, leaves)
+    return cast(T, unflatten(layout, [function(leaf) for leaf in leaves]))
+
+
+def _named_tuple(name: str, values: list[Any]) -> tuple[Any, ...]:
+    """A stored name runs no code: only this package is ever imported, and no constructor is called."""
+    module, _, attribute = name.partition(":")
+    found = import_module(module) if module.startswith("mesograph.") else sys.modules.get(module)
+    kind: Any = getattr(found, attribute, None)
+    if len(getattr(kind, "_fields", ())) != len(values):
+        raise ValueError(f"{name} is not a named tuple of {len(values)} fields")
+    return tuple.__new__(kind, values)

@@ -1,0 +1,87 @@
+"""Connecting to a scheduler, or starting local workers."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import dask
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from mesograph.errors import InputError, RunError
+from mesograph.io.storage import redact
+from mesograph.jobs.options import RunOptions
+
+LOOPBACK = "127.0.0.1"
+LEAST_WORKER_BYTES = 400_000_000
+LOCAL_SETTINGS = {
+    # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.allowed-failures": 5,
+}
+
+
+@contextmanager
+def local_workers(run: RunOptions) -> Iterator[Client]:
+    workers = run.workers or 1
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(LOCAL_SETTINGS))
+        stack.enter_context(_own_environment())
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=run.threads or max(1, CPU_COUNT // workers),
+            memory_limit=_memory_limit(run.memory_limit) if run.memory_limit else MEMORY_LIMIT // workers,
+            processes=True,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",  # the scheduler serves HTTP even with no dashboard
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+@contextmanager
+def connect(address: str, timeout: float) -> Iterator[Client]:
+    try:
+        client = Client(address, timeout=timeout, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            redact(f"Cannot use --scheduler {address} ({error}). Give an address such as tcp://HOST:8786.")
+        ) from None
+    except (OSError, RuntimeError) as error:
+        raise RunError(
+            redact(f"Cannot reach the Dask scheduler at {address}: {error}\n")
+            + "Check the address, that `dask scheduler` is running there, and that its port is open."
+        ) from None
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close()
+
+
+def _memory_limit(text: str) -> int:
+    with suppress(ValueError):
+        if (limit := int(parse_bytes(text))) >= LEAST_WORKER_BYTES:
+            return limit
+    raise InputError(f"--memory-limit cannot be {text!r}: give a size of 400MB or more, such as 4GB.")
+
+
+@contextmanager
+def _own_environment() -> Iterator[None]:
+    """Dask sets its workers' variables in this process, where they would outlast the run."""
+    before = set(os.environ)
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - before:
+            del os.environ[name]

@@ -1,0 +1,181 @@
+"""Rounds on a Dask cluster.
+
+A round is one task for each worker thread, and no task depends on another: what tasks hold is in the work
+directory as well as in their worker's cache. So there is no lineage, and a lost worker costs one task.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import operator
+import pickle
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import Task
+from distributed import KilledWorker
+from distributed.comm import CommClosedError
+from numpy.typing import NDArray
+
+from mesograph.distributed_algos.runner import Held
+from mesograph.errors import RunError
+from mesograph.io import storage
+from mesograph.io.block_cache import cache
+from mesograph.io.stored import Joined, live_keys, new_key, reference
+from mesograph.io.work_dir import WorkDir
+from mesograph.jobs import lanes
+from mesograph.jobs.crew import Crew
+from mesograph.jobs.progress import COMPILING, LogLines
+from mesograph.jobs.threads import ThreadRunner
+
+T = TypeVar("T")
+Pending = concurrent.futures.Future[list[Any]]
+DRIVER_CACHE_BYTES = 192 << 20
+INLINE_BYTES = 1 << 21  # of arrays in the tasks of one round
+WATCH_SECONDS = 2.0
+
+
+class ClusterRunner(ThreadRunner):
+    work: WorkDir
+
+    def __init__(self, crew: Crew, work: WorkDir, progress: LogLines | None = None) -> None:
+        super().__init__(len(crew.lanes), progress, work)
+        self.alone_below = 1 << 22
+        self.crew = crew
+        self._name = storage.unique_name()
+        self._rounds = 0
+        self._counted = cache.account.read, cache.account.written
+        cache.begin_round(f"driver-{self._name}", 0, (), DRIVER_CACHE_BYTES)
+
+    def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
+        rows = list(zip(*columns, strict=True))
+        if not rows:
+            return []
+        self.blas.hold()
+        self._rounds += 1
+        with self.work.writing() as writer:
+            packer = lanes.Packer(writer, INLINE_BYTES)
+            packed_function, *packed_rows = map(packer.pack, [function, *rows])
+        live = live_keys()
+        common = pickle.dumps(lanes.Round(self._name, self._rounds, self.work.blocks, live, packed_function))
+        pins = self.crew.lanes[: len(rows)]
+        running = self._submit(common, [packed_rows[lane :: len(pins)] for lane in range(len(pins))], pins)
+        cache.begin_round(f"driver-{self._name}", self._rounds, set(live), DRIVER_CACHE_BYTES)
+        self.work.sweep()
+        messages = self._wait(running)
+
+        results: list[Any] = [None] * len(rows)
+        reports: list[lanes.LaneReport] = list(map(pickle.loads, messages))
+        for lane, report in enumerate(reports):
+            self.work.adopt(report.file)
+            results[lane :: len(pins)] = map(pickle.loads, report.results)
+            self.count(bytes_read=report.read, bytes_written=report.written)
+            if report.compiled:
+                self.say(COMPILING)
+        sent = len(common) * len(pins) + sum(map(len, packed_rows)) + sum(map(len, messages))
+        self.count(rounds=1, bytes_sent=sent)
+        self._count_own_traffic()
+        if pins != [report.worker for report in reports]:
+            self.crew.muster()
+        return results
+
+    def share(self, value: T) -> Held[T]:
+        with self.work.writing() as writer:
+            return writer.put(value)
+
+    def join(self, pieces: Sequence[Held[NDArray[Any]]]) -> Held[NDArray[Any]]:
+        with self.work.writing() as writer:
+            stored = list(map(writer.store, pieces))
+        return stored[0] if len(stored) == 1 else reference(Joined, new_key(), stored)
+
+    def adopt(self, parts: Sequence[Any]) -> list[Held[Any]]:
+        keep = dask.delayed(partial(lanes.keep, self.work.blocks))
+        with self.crew.connected():
+            futures = self.crew.client.compute([keep(part) for part in parts])
+        held = list(map(pickle.loads, self._wait(self._watch(futures))))
+        for stored in held:
+            self.work.adopt(stored.file)
+        self.count(rounds=1, bytes_written=sum(stored.size for stored in held))
+        return held
+
+    @contextmanager
+    def scheduler(self) -> Iterator[None]:
+        with dask.config.set(scheduler=self.crew.client.get):
+            yield
+
+    def take_over(self, value: T) -> T:
+        return value  # what is in this process's memory is written when a round first needs it
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.crew.muster()
+        self.lanes = len(self.crew.lanes)
+        with super().stage(name):
+            yield
+            self._count_own_traffic()
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "cluster", "workers": len(set(self.crew.lanes)), "threads": self.lanes}
+
+    def close(self) -> None:
+        super().close()
+        cache.forget(f"driver-{self._name}")
+        with suppress(Exception):  # workers that cannot be told drop the blocks after a while
+            self.crew.tell_all(lanes.end_run, self._name)
+
+    def _submit(self, common: bytes, hands: list[list[bytes]], pins: list[str]) -> Pending:
+        client = self.crew.client
+        keys = [(f"mesograph-{self._stage}-{self._name}", self._rounds, lane) for lane in range(len(pins))]
+        # The function goes by name, so that the scheduler need not have this package.
+        function = Task(None, pkgutil.resolve_name, f"{lanes.__name__}:{lanes.run_lane.__name__}")
+        layers = {
+            str(key): MaterializedLayer(
+                {key: Task(key, operator.call, function, common, hand)}, {"workers": [pin]}
+            )
+            for key, hand, pin in zip(keys, hands, pins, strict=True)
+        }
+        graph = HighLevelGraph(layers, {name: set() for name in layers})
+        with self.crew.connected():
+            futures = client.get(graph, keys, sync=False, allow_other_workers=True)
+        return self._watch(futures)
+
+    def _watch(self, futures: list[Any]) -> Pending:
+        async def finish() -> list[Any]:
+            try:
+                # After a failure too, wait for all: the others would write on while we clear up.
+                return await asyncio.gather(*futures, return_exceptions=True)
+            finally:
+                for future in futures:
+                    future.release()
+
+        return asyncio.run_coroutine_threadsafe(finish(), self.crew.client.loop.asyncio_loop)
+
+    def _wait(self, running: Pending) -> list[bytes]:
+        try:
+            while not concurrent.futures.wait([running], WATCH_SECONDS).done:
+                self.crew.muster()
+        finally:
+            running.cancel()
+        for answer in running.result():
+            if isinstance(answer, KilledWorker):
+                raise RunError(
+                    f"Workers kept dying on one step of `{self._stage}`, which usually means too little "
+                    "memory. Give each worker more, or fewer threads, and run the job again."
+                ) from answer
+            if isinstance(
+                answer, concurrent.futures.CancelledError | asyncio.CancelledError | CommClosedError
+            ):
+                raise RunError(self.crew.lost()) from answer
+            if isinstance(answer, BaseException):
+                raise answer
+        return running.result()
+
+    def _count_own_traffic(self) -> None:
+        (read, written), self._counted = self._counted, (cache.account.read, cache.account.written)
+        self.count(bytes_read=self._counted[0] - read, bytes_written=self._counted[1] - written)

@@ -1,0 +1,123 @@
+"""The workers of a run: who they are, whether they are fit for it, and which lanes each has."""
+
+from __future__ import annotations
+
+import asyncio
+import pkgutil
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from distributed.client import ClosedClientError
+
+from mesograph import __version__
+from mesograph.errors import RunError
+from mesograph.io import storage
+from mesograph.jobs.lanes import probe
+
+PARTING_SECONDS = 3.0
+
+
+class Crew:
+    """`needed` are the URLs that each worker must see, and `folder` is where each must be able to write."""
+
+    def __init__(self, client: Any, timeout: float, folder: str, needed: list[str]) -> None:
+        self.client = client
+        self.lanes: list[str] = []  # each lane's worker
+        self.workers: dict[str, dict[str, Any]] = {}
+        self._timeout, self._folder, self._needed = timeout, folder, needed
+        self._address = storage.redact(client.scheduler.address) if client.scheduler else "its address"
+        self.muster()
+
+    def muster(self) -> None:
+        """Wait until some worker can work, check the newcomers, and give them the lanes of those who left."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            with self.connected():
+                present = self._call(self.client.scheduler.identity, n_workers=-1)["workers"]
+            self._admit([address for address in present if address not in self.workers], present)
+            self.workers = {address: present[address] for address in self.workers if address in present}
+            if any(map(_can_work, self.workers.values())):
+                break
+            if time.monotonic() > deadline:
+                raise RunError(self._idle())
+            time.sleep(0.2)
+        # Each worker's first thread comes before any second one, so that a short round spreads out.
+        seats = sorted(
+            (seat, name) for name, facts in self.workers.items() for seat in range(facts["nthreads"])
+        )
+        taken = Counter(self.lanes)
+        free = [name for seat, name in seats if seat >= taken[name]]
+        kept = [name if name in self.workers else free.pop(0) if free else None for name in self.lanes]
+        self.lanes = [name for name in [*kept, *free] if name is not None]
+
+    def tell_all(self, function: Callable[..., None], *arguments: Any) -> None:
+        self.client.sync(
+            self.client.run, function, *arguments, on_error="ignore", callback_timeout=PARTING_SECONDS
+        )
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        if self.client.scheduler is None or self.client.status != "running":
+            raise RunError(self.lost())
+        try:
+            yield
+        except (OSError, ClosedClientError, asyncio.CancelledError) as error:
+            raise RunError(self.lost()) from error
+
+    def lost(self) -> str:
+        return f"Lost the Dask scheduler at {self._address}. Run the job again once it is up."
+
+    def _call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        return self.client.sync(function, *arguments, callback_timeout=max(60, self._timeout), **keywords)
+
+    def _ask(self, addresses: list[str], function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """The answers of those workers that are still there."""
+        with self.connected():
+            answers = self._call(self.client.run, function, *arguments, workers=addresses, on_error="return")
+        return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
+
+    def _admit(self, newcomers: list[str], present: dict[str, dict[str, Any]]) -> None:
+        if not newcomers:
+            return
+        versions = self._ask(newcomers, pkgutil.resolve_name, "mesograph:__version__")
+        for address, version in versions.items():
+            if version != __version__:
+                has = (
+                    f"cannot import mesograph ({version})"
+                    if isinstance(version, Exception)
+                    else f"has {version}"
+                )
+                raise RunError(
+                    f"The worker at {address} {has}, and this process has mesograph {__version__}. "
+                    "Install that version on every worker, and restart them."
+                )
+        for address, problem in self._ask(newcomers, probe, self._folder, self._needed).items():
+            if isinstance(problem, Exception):
+                raise RunError(f"The worker at {address} cannot load mesograph: {problem}")
+            if problem is not None:
+                raise RunError(
+                    storage.redact(f"The worker at {address} {problem}.\n")
+                    + "Put the input, the output and the work directory (--work-dir) on storage that all "
+                    "workers share, under the same path or URL, and give the workers its credentials."
+                )
+            if address in versions:
+                self.workers[address] = present[address]
+
+    def _idle(self) -> str:
+        if self.workers:
+            return (
+                f"For {self._timeout:g} s no worker has had the free memory to take a task. "
+                "Give each worker more, or fewer threads, and run the job again."
+            )
+        return (
+            f"The Dask scheduler at {self._address} has had no workers for {self._timeout:g} s. "
+            f"Start some with `dask worker {self._address}`, or wait longer with --timeout."
+        )
+
+
+def _can_work(facts: dict[str, Any]) -> bool:
+    """A worker that is paused for lack of memory may still finish the task that filled it."""
+    return facts["status"] == "running" or bool(facts["metrics"].get("task_counts", {}).get("executing"))
