@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Floats
+from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.graph import spans
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral import lanczos
@@ -32,6 +32,10 @@ class Eigenpairs(NamedTuple):
     top: int
     norm: float  # |λ|max, or an estimate from below
     iterations: int  # Lanczos steps; 0 for a dense solve
+
+    def end(self, sign: int) -> Counts:
+        """The columns of the largest pairs, or with a sign of −1 of the smallest, from the outside in."""
+        return np.arange(self.top) if sign > 0 else np.arange(self.top, len(self.values))[::-1]
 
 
 def eigenpairs(
