@@ -10,7 +10,13 @@ from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.graph import spans
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral.matrices import DENSE_NODES
-from mesograph.distributed_algos.spectral.operator import WITH_CURRENT, WITH_ITSELF, Symmetric, recurrence
+from mesograph.distributed_algos.spectral.operator import (
+    WITH_CURRENT,
+    WITH_ITSELF,
+    Symmetric,
+    drive,
+    recurrence,
+)
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, random_rows
 from mesograph.distributed_algos.spectral.simd import WIDTH
 
@@ -91,7 +97,10 @@ def estimate_density(
     if operator.bounds[-1] <= DENSE_NODES:
         values = np.linalg.eigvalsh(operator.dense(runner))[None, ::-1] * operator.unit
         return Density(values, np.ones(values.shape), exact=True)
-    rules = [quadrature(operator, runner, steps, seed, batch) for batch in range(-(-probes // WIDTH))]
+    rules = [
+        drive(operator, partial(quadrature, operator, steps=steps, seed=seed, batch=batch), runner)
+        for batch in range(-(-probes // WIDTH))
+    ]
     levels, counts, _ = zip(*rules, strict=True)
     return Density(np.concatenate(levels) * operator.unit, np.concatenate(counts))
 

@@ -12,13 +12,14 @@ from mesograph.distributed_algos.spectral import lanczos
 from mesograph.distributed_algos.spectral.basis import combined
 from mesograph.distributed_algos.spectral.density import Density, quadrature
 from mesograph.distributed_algos.spectral.matrices import DENSE_NODES
-from mesograph.distributed_algos.spectral.operator import Symmetric
+from mesograph.distributed_algos.spectral.operator import Symmetric, drive
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block
 from mesograph.distributed_algos.spectral.polynomial import choose_polynomial
 from mesograph.distributed_algos.spectral.ritz import selection
 from mesograph.errors import RunError
 
 MAX_ITERATIONS = 2000
+MOST_PAIRS = 1000  # that are worth asking of Lanczos, whose time grows as their square
 SURVEY_STEPS = 20  # of the quadrature that places the polynomial
 DENSE_SHARE = 8  # a dense solve is also the quicker one for more than an eighth of the pairs
 
@@ -30,6 +31,7 @@ class Eigenpairs(NamedTuple):
     residuals: Floats  # ‖Mv − λv‖
     vectors: Pieces  # of length 1, a column for each value
     top: int
+    nodes: int
     norm: float  # |λ|max, or an estimate from below
     iterations: int  # Lanczos steps; 0 for a dense solve
 
@@ -58,11 +60,26 @@ def eigenpairs(
     top = min(top, nodes - bottom)
     if not top + bottom:
         none = [runner.share(np.empty((span.stop - span.start, 0))) for span in spans(operator.bounds)]
-        return Eigenpairs(np.empty(0), np.empty(0), none, 0, 0.0, 0)
+        return Eigenpairs(np.empty(0), np.empty(0), none, 0, nodes, 0.0, 0)
     small = nodes <= max(DENSE_NODES, DENSE_SHARE * (top + bottom)) and not force_lanczos
     if small or nodes < lanczos.least_nodes(max(top, bottom)):
         return _dense_pairs(operator, runner, top, bottom, tol)
 
+    solve = partial(_lanczos_pairs, operator, top, bottom, tol, seed, density, max_iterations)
+    return drive(operator, solve, runner)
+
+
+def _lanczos_pairs(
+    operator: Symmetric,
+    top: int,
+    bottom: int,
+    tol: float,
+    seed: int,
+    density: Density | None,
+    max_iterations: int,
+    runner: Runner,
+) -> Eigenpairs:
+    nodes = int(operator.bounds[-1])
     if density is None:
         survey = quadrature(operator, runner, SURVEY_STEPS, seed)
     else:
@@ -82,7 +99,7 @@ def eigenpairs(
     residuals = np.concatenate([end.residuals for end in ends])[order] * operator.unit
     blocks = by_block([panel for end in ends for panel in end.panels], len(operator.bounds) - 1)
     vectors = runner.map(partial(_side_by_side, runner.share(selection(ends, order))), blocks)
-    return Eigenpairs(values, residuals, vectors, top, norm * operator.unit, iterations)
+    return Eigenpairs(values, residuals, vectors, top, nodes, norm * operator.unit, iterations)
 
 
 def _side_by_side(amounts: Held[Floats], pieces: Pieces) -> Held[Reals]:
@@ -100,7 +117,7 @@ def _dense_pairs(operator: Symmetric, runner: Runner, top: int, bottom: int, tol
     if (residuals > tol * norm).any():
         raise _not_converged(residuals / norm, tol, 0)
     pieces = [runner.share(np.ascontiguousarray(vectors[span])) for span in spans(operator.bounds)]
-    return Eigenpairs(values, residuals, pieces, top, norm, 0)
+    return Eigenpairs(values, residuals, pieces, top, len(matrix), norm, 0)
 
 
 def _not_converged(residuals: Floats, tol: float, iterations: int) -> RunError:

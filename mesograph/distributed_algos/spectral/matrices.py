@@ -35,7 +35,7 @@ def graph_operator(graph: BlockGraph, matrix: Matrix, runner: Runner, tol: float
         scales = np.divide(1, spread, out=np.zeros(sides.shape), where=spread > 0)
     factors = (sides * scales / np.sqrt(total)).astype(precision)
     blocks = runner.map(partial(_scaled_block, runner.share((scales, factors))), graph.blocks)
-    return Operator(blocks, graph.bounds, np.array([[0, -0.5], [-0.5, 0]]), unit, precision)
+    return Operator(blocks, graph.bounds, np.array([[0, -0.5], [-0.5, 0]]), unit, precision, graph.entries)
 
 
 def _scaled_block(shared: Held[tuple[Floats, Reals]], block: Held[Rows]) -> Held[SparseRows]:

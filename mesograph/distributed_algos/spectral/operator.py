@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, write_panel
 from mesograph.distributed_algos.spectral.simd import WIDTH, add_product, load, store, zeros
 
+T = TypeVar("T")
 AHEAD = 64  # entries between a prefetch and its use
 RUN = 256  # the most terms that are added in single precision before they join a total
 
@@ -61,6 +62,7 @@ class Operator(NamedTuple):
     coupling: Floats
     unit: float = 1.0
     precision: str = "float32"  # of the blocks
+    entries: int = 0
 
     def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
         whole, pull = None, np.zeros((2, WIDTH))
@@ -82,6 +84,11 @@ class Operator(NamedTuple):
             row = rows.first + np.repeat(np.arange(len(rows.factors)), np.diff(rows.indptr))
             np.add.at(matrix, (row, rows.indices), rows.values)
         return matrix
+
+
+def drive(operator: Symmetric, driver: Callable[[Runner], T], runner: Runner) -> T:
+    """Inside one task where the operator is small. A function may have a runner of its own, so it cannot."""
+    return runner.drive(driver, operator.entries) if isinstance(operator, Operator) else driver(runner)
 
 
 def _recur_block(

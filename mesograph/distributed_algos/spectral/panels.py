@@ -38,7 +38,7 @@ def write_panel(
 
 
 def _shares_memory(runner: Runner) -> bool:
-    return type(runner) is Runner
+    return not runner.alone_below  # which only a runner with dear rounds sets
 
 
 def _write(
