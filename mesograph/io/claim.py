@@ -38,13 +38,13 @@ class Claim:
             for attempt in range(ATTEMPTS):
                 # Two runs that start together both step back, and chance parts them.
                 time.sleep(random.SystemRandom().uniform(0, 0.1 * attempt))
-                rival = self._rival()
-                if rival is None and (rival := self._stake()) is None:
+                rival = self._rival() or self._stake()
+                if not rival:
                     self._renewer.start()
                     return self
         raise InputError(
-            f"Another run (process {rival['pid']} on {rival['host']}) is writing to "
-            f"{storage.redact(self.folder)}. Wait for it to end, or choose another folder."
+            f"Another run ({rival}) is writing to {storage.redact(self.folder)}. "
+            "Wait for it to end, or choose another folder."
         )
 
     def __exit__(self, *_: object) -> None:
@@ -62,7 +62,7 @@ class Claim:
                 "stalled. Nothing was published; run the command again."
             )
 
-    def _stake(self) -> dict[str, Any] | None:
+    def _stake(self) -> str | None:
         try:
             self._write()
             rival = self._rival()
@@ -85,7 +85,7 @@ class Claim:
                 self.confirm()
                 self._write()
 
-    def _rival(self) -> dict[str, Any] | None:
+    def _rival(self) -> str | None:
         """The owner of another claim that still holds. Those that have lapsed are removed."""
         names = [name for name in storage.names_in(self.folder) if name.startswith(PREFIX)]
         for name in names:
@@ -99,20 +99,21 @@ class Claim:
         return None
 
 
-def _living_owner(url: str) -> dict[str, Any] | None:
+def _living_owner(url: str) -> str | None:
     try:
         owner: dict[str, Any] = json.loads(storage.read_text(url))
+        name = f"process {owner['pid']} on {owner['host']}"
         if owner["host"] == socket.gethostname():
             process = psutil.Process(owner["pid"])
             same = abs(process.create_time() - owner["began"]) < 2
-            return owner if same and process.status() != psutil.STATUS_ZOMBIE else None
+            return name if same and process.status() != psutil.STATUS_ZOMBIE else None
         # On another machine, only a renewal shows that it lives. Watching for one needs no shared clock.
         long_dead = time.time() - owner["renewed"] > 20 * LAPSE_SECONDS
         deadline = time.monotonic() + (2 * RENEW_SECONDS if long_dead else LAPSE_SECONDS)
         while time.monotonic() < deadline:
             time.sleep(RENEW_SECONDS / 3)
             if json.loads(storage.read_text(url)) != owner:
-                return owner
+                return name
     except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
         pass
     return None

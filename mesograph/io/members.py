@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BEST_CONNECTED = ("internal_strength", "share", "strength", "degree")
 
 
-def members(result: Result, node: Hashable, side: str | None, scale: int | None) -> pa.Table:
+def members(result: Result, node: Hashable, side: int | None, scale: int | None) -> pa.Table:
     column = _community_column(result, scale)
     row = _find(result, node, side)
     table = _rows_where(result, column, row[column][0].as_py()) if row[column][0].is_valid else row
@@ -53,7 +53,7 @@ def _community_column(result: Result, scale: int | None) -> str:
     return column
 
 
-def _find(result: Result, node: Hashable, side: str | None) -> pa.Table:
+def _find(result: Result, node: Hashable, side: int | None) -> pa.Table:
     columns = _columns(result)
     for column in (name for name in ("node", "label") if name in columns):
         rows = _rows_where(result, column, node)

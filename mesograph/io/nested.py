@@ -59,4 +59,4 @@ def _named_tuple(name: str, values: list[Any]) -> tuple[Any, ...]:
     kind: Any = getattr(found, attribute, None)
     if len(getattr(kind, "_fields", ())) != len(values):
         raise ValueError(f"{name} is not a named tuple of {len(values)} fields")
-    return tuple.__new__(kind, values)
+    return cast(tuple[Any, ...], tuple.__new__(kind, values))

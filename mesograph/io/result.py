@@ -16,6 +16,7 @@ from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.errors import InputError
 from mesograph.io import result_folder, storage
+from mesograph.io.arrow import as_numpy
 from mesograph.io.claim import Claim
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Result:
 
         starts = accumulate((part["rows"] for part in self.summary["tables"][name]), initial=0)
         readers = [_FrameReader(part, start) for part, start in zip(self.parts[name], starts, strict=False)]
-        meta = _frame(self.parts[name][0].get().slice(0, 0))
+        meta = _frame(self.parts[name][0].get()).iloc[:0].copy()  # a type can depend on whether it has nulls
         with dask.config.set({"dataframe.convert-string": False}):  # or lists of nodes would turn into text
             return dd.from_map(_FrameReader.read, readers, meta=meta, label=name, enforce_metadata=False)
 
@@ -84,7 +85,7 @@ class Result:
     @property
     def eigenvalues(self) -> Floats:
         """The eigenvalues that were solved for, in descending order."""
-        return np.sort(self.arrow("spectrum", ["eigenvalue"])[0].to_numpy())[::-1].copy()
+        return np.sort(as_numpy(self.arrow("spectrum", ["eigenvalue"])[0]))[::-1].copy()
 
     @property
     def plot(self) -> Plots:
@@ -93,7 +94,7 @@ class Result:
 
         return Plots(self)
 
-    def members(self, node: Hashable, *, side: str | None = None, scale: int | None = None) -> pd.DataFrame:
+    def members(self, node: Hashable, *, side: int | None = None, scale: int | None = None) -> pd.DataFrame:
         """The rows of `nodes` for the community of `node` (an id, or else a label), best-connected first."""
         from mesograph.io.members import members
 

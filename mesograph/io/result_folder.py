@@ -55,6 +55,11 @@ def is_whole(out: str) -> bool:
     return found is not None and _all_there(found[0], out, found[1])
 
 
+def is_at_rest(out: str) -> bool:
+    """Whether no run is writing to `out`, and none was killed while it did."""
+    return not any(name.startswith((STAGING, claim.PREFIX)) for name in storage.names_in(out))
+
+
 def _all_there(summary: Summary, *folders: str) -> bool:
     present = {item for folder in set(folders) for item in storage.files_under(folder).items()}
     return _sizes(summary).items() <= present

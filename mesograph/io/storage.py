@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import uuid
@@ -12,7 +13,7 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from mesograph.errors import InputError, MesographError
+from mesograph.errors import InputError, MesographError, RunError
 
 _USER = re.compile(r"(?<=://)(?:[^\s/@:]*:\S*|[^\s/]+)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
@@ -152,7 +153,9 @@ def reaching(url: str, purpose: str, failure: type[MesographError] = InputError)
     except MesographError:
         raise
     except Exception as error:
-        remedy = "Check the path, its permissions or credentials, and the free space."
+        remedy = "Check the path, and its permissions or credentials."
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            failure, remedy = RunError, "Free some space there, and run the job again."
         raise failure(redact(f"Cannot {purpose} {url}: {error}\n{remedy}")) from error
 
 

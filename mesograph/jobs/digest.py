@@ -2,11 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 from mesograph.io.result import Result
 from mesograph.io.storage import redact
 
 
 def digest(result: Result, repeated: bool) -> str:
     summary = result.summary
-    lines = [summary["input"]["description"], *summary["notes"], *summary["approximations"]]
+    lines = [summary["input"]["description"]]
+    if "scales" in summary:
+        lines += [*_communities(summary), *_scales(summary["scales"]), *_changes(summary)]
+    lines += [*summary["notes"], *(f"Approximation: {each}" for each in summary["approximations"])]
+    if repeated:
+        lines.append(f"Nothing to do: {result.location} already holds the result for this input and options.")
+    elif result.location is not None:
+        lines.append(f"Wrote {result.location}: {', '.join(result.tables)}.")
     return redact("\n".join(lines))
+
+
+def _communities(summary: dict[str, Any]) -> Iterator[str]:
+    tiny = summary["tiny_components"]
+    found = _count(summary["sizeable_communities"], "sizeable community" if tiny["nodes"] else "community")
+    largest = _count(summary["largest_community"], "node")
+    yield f"Found {found}, the largest with {largest}. Modularity {summary['modularity']:.4f}."
+    if tiny["nodes"]:
+        yield (
+            f"Besides those: {_count(tiny['communities'], 'community')} in "
+            f"{_count(tiny['components'], 'tiny component')} ({_count(tiny['nodes'], 'node')}), "
+            f"which makes {summary['communities']:,} in all."
+        )
+    if "overlapping_nodes" in summary:
+        yield f"In more than one community: {_count(summary['overlapping_nodes'], 'node')}."
+
+
+def _scales(scales: list[dict[str, Any]]) -> Iterator[str]:
+    if len(scales) > 1:
+        yield "  scale  communities  modularity  evidence"
+        for scale in scales:
+            figures = f"{scale['scale']:>7}{scale['communities']:>13,}{scale['modularity']:>12.4f}"
+            yield f"{figures}  {scale['evidence']}" + ("  (recommended)" if scale["recommended"] else "")
+
+
+def _changes(summary: dict[str, Any]) -> Iterator[str]:
+    if "previous" in summary:
+        since = summary["previous"]
+        moved = since["scales"][summary["recommended_scale"] - 1]["moved_nodes"]
+        yield (
+            f"Since the previous result: {_count(moved, 'node')} moved, {since['new_nodes']:,} new, "
+            f"{since['absent_nodes']:,} absent."
+        )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} " + f"{noun}s".replace("itys", "ities")

@@ -44,7 +44,7 @@ def open_runner(
         progress = None if run.quiet else stack.enter_context(showing_progress())
         work = None
         if on_cluster or identity is not None:
-            name = identity and hashlib.sha256((out or identity).encode()).hexdigest()[:16]
+            name = identity and _work_name(out or identity)
             work = stack.enter_context(WorkDir(_work_root(run, out), name, outlived=out is None))
         if work is not None and on_cluster:
             from mesograph.jobs import clients
@@ -63,6 +63,19 @@ def open_runner(
         if work is not None and identity is not None:
             _resume(runner, Checkpointer(work, identity, runner.take_over, run.checkpoint_seconds))
         yield runner
+
+
+def clear_work(run: RunOptions, out: str) -> None:
+    """Remove what a run left in the work directory by being killed just after it published `out`."""
+    with suppress(InputError):  # there may be no place for one
+        work = WorkDir(_work_root(run, out), _work_name(out), outlived=False)
+        if storage.exists(work.folder):
+            with work:
+                pass
+
+
+def _work_name(purpose: str) -> str:
+    return hashlib.sha256(purpose.encode()).hexdigest()[:16]
 
 
 def _given_client(run: RunOptions, client: Any) -> Any:

@@ -23,7 +23,7 @@ from mesograph.io.result import Result, read_result
 from mesograph.jobs.digest import digest
 from mesograph.jobs.options import InputOptions, Settings, parse_settings
 from mesograph.jobs.outcome import Outcome
-from mesograph.jobs.runners import open_runner
+from mesograph.jobs.runners import clear_work, open_runner
 from mesograph.jobs.stats import degree_table
 from mesograph.jobs.threads import ThreadRunner
 
@@ -72,12 +72,14 @@ def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Re
     identity = _identify(settings, edges, out)
     repeated = _check(settings, edges, out, identity)
     lacks_report = settings.run.report and not storage.exists(f"{out}/{result_folder.REPORT}")
-    if repeated and not lacks_report and storage.exists(f"{out}/{result_folder.SUMMARY}"):
+    if repeated and not lacks_report and result_folder.is_at_rest(out):
         return read_result(out), True
     with Claim(out) as claim:
         result_folder.recover(out)
         repeated = _check(settings, edges, out, identity)  # another run may have ended since the first look
-        if not repeated:
+        if repeated:
+            clear_work(settings.run, out)
+        else:
             with open_runner(settings.run, client, out, identity, edges) as runner:
                 computed = _compute(settings, edges, identity, runner)
                 result_folder.check_replaceable(out, settings.run.overwrite)

@@ -1,0 +1,131 @@
+"""Rounds on real worker processes, and what happens when the cluster lets a job down."""
+
+import os
+import socket
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+import toy_job
+from distributed import Client, LocalCluster
+
+from mesograph.distributed_algos.runner import InMemory, Runner
+from mesograph.errors import InputError, RunError
+from mesograph.jobs.crew import Crew
+from mesograph.jobs.options import RunOptions
+from mesograph.jobs.runners import open_runner
+
+
+def test_a_cluster_gives_the_bits_that_threads_give(cluster_runner):
+    assert toy_job.nested(cluster_runner) == toy_job.nested(Runner(2))
+
+
+def test_a_row_goes_to_the_same_worker_in_every_round(cluster_runner):
+    first, *later = (cluster_runner.map(lambda _: os.getpid(), range(6)) for _ in range(5))
+    assert len(set(first)) == 2
+    assert all(pids == first for pids in later)
+
+
+def test_large_arguments_do_not_pass_through_the_scheduler(cluster_runner):
+    large = np.ones(2_000_000)
+    with warnings.catch_warnings(action="error"):
+        found = cluster_runner.map(toy_job.describe_array, [large, InMemory(large), large[:10]])
+    assert found == [(2e6, True), (2e6, True), (10, True)]
+    assert cluster_runner.traffic["other"]["bytes_sent"] < 50_000
+
+
+def test_memory_tasks_and_files_stay_flat(cluster_runner, cluster, client):
+    seen = []
+
+    def look():
+        files = len(os.listdir(cluster_runner.work.blocks))
+        cached = max(client.run(toy_job.cached_bytes).values()) if len(seen) % 20 == 19 else 0
+        seen.append((len(cluster.scheduler.tasks), files, cached))
+
+    toy_job.churn(cluster_runner, 200, 10_000, look)
+    tasks, files, cached = np.max(seen, axis=0)
+    assert tasks <= 6
+    assert files <= 7
+    assert 0 < cached < 4 * toy_job.BLOCKS * 10_000 * 8
+    assert cluster_runner.traffic["other"]["rounds"] == 201
+
+
+def test_an_error_in_a_task_reaches_the_caller_as_it_is(cluster_runner):
+    def refuse(number):
+        raise InputError(f"row {number} is wrong")
+
+    with pytest.raises(InputError, match="row 0 is wrong"):
+        cluster_runner.map(refuse, range(4))
+
+
+def test_workers_keep_nothing_after_a_run(client, tmp_path):
+    with open_runner(RunOptions(quiet=True, work_dir=str(tmp_path)), client) as runner:
+        state = toy_job.churn(runner, 2)
+    assert set(client.run(toy_job.cached_bytes).values()) == {0}
+    np.testing.assert_array_equal(state.blocks[3].get(), toy_job.churn(Runner(), 2).blocks[3].get())
+
+
+def test_a_worker_with_another_version_is_named(client, monkeypatch):
+    monkeypatch.setattr("mesograph.jobs.crew.__version__", "99")
+    with pytest.raises(RunError, match=r"worker at tcp://127.0.0.1:\d+ has .*mesograph 99"):
+        open_runner(RunOptions(quiet=True), client).__enter__()
+
+
+def test_a_worker_without_the_package_is_named(client):
+    def hide():
+        sys.modules["hidden"], sys.modules["mesograph"] = sys.modules.get("mesograph"), None
+
+    def show():
+        del sys.modules["mesograph"]
+        if (module := sys.modules.pop("hidden")) is not None:
+            sys.modules["mesograph"] = module
+
+    client.run(hide)
+    try:
+        with pytest.raises(RunError, match="cannot import mesograph"):
+            open_runner(RunOptions(quiet=True), client).__enter__()
+    finally:
+        client.run(show)
+
+
+def test_storage_that_workers_cannot_see_is_named(client, tmp_path):
+    # Each process has a memory file system of its own.
+    with pytest.raises(RunError, match=r"(?s)cannot see memory://private/work.*--work-dir"):
+        open_runner(RunOptions(quiet=True, work_dir="memory://private/work"), client).__enter__()
+    with pytest.raises(RunError, match="cannot use the storage"):
+        Crew(client, 1, f"{__file__}/below-a-file", [])
+
+
+def test_an_unreachable_scheduler_is_named():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(RunError, match=f"Cannot reach the Dask scheduler at {address}"):
+            open_runner(RunOptions(quiet=True, scheduler=address, timeout=0.3)).__enter__()
+
+
+def test_a_scheduler_without_workers_is_named():
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty,
+        Client(empty, set_as_default=False) as client,
+        pytest.raises(RunError, match="no workers"),
+    ):
+        open_runner(RunOptions(quiet=True, timeout=0.3), client).__enter__()
+
+
+def test_a_killed_worker_costs_one_task(cluster_runner, client, tmp_path):
+    steps = iter(range(99))
+
+    def kill_at_the_third():
+        if next(steps) == 2:
+            dying = partial(toy_job.die_once, tmp_path / "died")
+            assert cluster_runner.map(dying, [1, 2]) == [1, 2]
+
+    state = toy_job.churn(cluster_runner, 6, before_step=kill_at_the_third)
+    client.wait_for_workers(2, timeout=60)
+    assert (tmp_path / "died").exists()
+    np.testing.assert_array_equal(state.totals, toy_job.churn(Runner(), 6).totals)
+    with cluster_runner.stage("later"):
+        assert len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 2
