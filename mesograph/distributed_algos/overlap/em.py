@@ -72,7 +72,7 @@ def sweep(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner)
     )
     del tallies
     candidates, scores, absent = zip(*scored, strict=True)
-    priors = runner.share(np.log(np.maximum(sizes, 1e-300) / links.total) + sum(absent))
+    priors = runner.share(np.log(np.maximum(sizes, 1e-300) / max(links.total, 1)) + sum(absent))
     normalise = partial(_normalise, priors, settings.negligible, list(scores))
     shares, totals, parts = zip(
         *runner.map(normalise, links.ends, links.twins, candidates, scores), strict=True

@@ -37,6 +37,13 @@ class Ends(NamedTuple):
     def near(self) -> Ids:
         return np.repeat(np.arange(self.nodes.start, self.nodes.stop, dtype=np.int32), np.diff(self.indptr))
 
+    @property
+    def portions(self) -> Floats:
+        """Each end's part of its node's weight."""
+        row = self.near - self.first
+        weights = self.weights if len(self.weights) else np.ones(len(row))
+        return weights / np.bincount(row, weights)[row]
+
 
 class Twins(NamedTuple):
     """End `mine[x]` has its twin at `theirs[x]` of block `b`, for `x` from `cuts[b]` to `cuts[b + 1]`."""

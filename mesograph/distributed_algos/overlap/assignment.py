@@ -1,0 +1,107 @@
+"""One community for each link."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
+from mesograph.distributed_algos.compiled import kernel
+from mesograph.distributed_algos.overlap.cover import Cover
+from mesograph.distributed_algos.overlap.em import Slots
+from mesograph.distributed_algos.overlap.ends import Ends, Links
+from mesograph.distributed_algos.overlap.membership_kernels import lift_in
+from mesograph.distributed_algos.runner import Held, Runner, hold
+
+
+class Assignment(NamedTuple):
+    """For each end of a block, and the same at its twin."""
+
+    community: Ids
+    probability: Singles  # of that community, if the link is not there by chance
+    chance: Singles  # the probability that it is
+
+
+def assign_by_nodes(links: Links, cover: Cover, lift: Floats, runner: Runner) -> list[Held[Assignment]]:
+    """The likeliest community that a link's nodes share. If there is none, half goes to each node's shares."""
+    return runner.map(partial(_by_nodes, runner.share((cover, lift))), links.ends)
+
+
+def assign_by_mixture(
+    shares: list[Held[Slots]], number: Ids, otherwise: list[Held[Assignment]], runner: Runner
+) -> list[Held[Assignment]]:
+    """The community with the largest γ, by its `number`. Where that is −1, the assignment `otherwise`."""
+    return runner.map(partial(_by_mixture, runner.share(number)), shares, otherwise)
+
+
+def regrouped(
+    assignments: list[Held[Assignment]], parent: Ids, probability: Floats, runner: Runner
+) -> list[Held[Assignment]]:
+    """Each link follows its community into the `parent`, with the whole community's probability."""
+    return runner.map(
+        partial(_regrouped, runner.share((parent, probability.astype(np.float32)))), assignments
+    )
+
+
+def link_counts(links: Links, assignments: list[Held[Assignment]], count: int, runner: Runner) -> Counts:
+    counts: Counts = np.sum(runner.map(partial(_link_counts, count), links.ends, assignments), axis=0)
+    return counts
+
+
+def _link_counts(count: int, ends: Held[Ends], assignment: Held[Assignment]) -> Counts:
+    return np.bincount(assignment.get().community[ends.get().leaves], minlength=count)
+
+
+def _regrouped(shared: Held[tuple[Ids, Singles]], held: Held[Assignment]) -> Held[Assignment]:
+    (parent, probability), fine = shared.get(), held.get()
+    return hold(Assignment(parent[fine.community], probability[fine.community], fine.chance))
+
+
+def _by_mixture(number: Held[Ids], shares: Held[Slots], otherwise: Held[Assignment]) -> Held[Assignment]:
+    slots, other = shares.get(), otherwise.get()
+    community = number.get()[slots.community[:, 0]]
+    kept = community >= 0
+    probability = np.where(kept, slots.values[:, 0, 0], other.probability)
+    return hold(
+        Assignment(np.where(kept, community, other.community), probability, np.zeros_like(probability))
+    )
+
+
+def _by_nodes(shared: Held[tuple[Cover, Floats]], block: Held[Ends]) -> Held[Assignment]:
+    (cover, lift), ends = shared.get(), block.get()
+    assignment = Assignment(np.empty_like(ends.far), *np.empty((2, len(ends.far)), np.float32))
+    _assign(ends.near, ends.far, *cover, lift, *assignment)
+    return hold(assignment)
+
+
+@kernel
+def _assign(
+    near: Ids,
+    far: Ids,
+    indptr: Counts,
+    communities: Ids,
+    share: Floats,
+    lift: Floats,
+    community: Ids,
+    probability: Singles,
+    chance: Singles,
+) -> None:
+    for end in range(len(near)):
+        low, high = min(near[end], far[end]), max(near[end], far[end])
+        best, most, total = indptr[low], 0.0, 0.0
+        for entry in range(indptr[low], indptr[low + 1]):
+            rate = share[entry] * lift_in(indptr, communities, lift, high, communities[entry])
+            total += rate
+            if rate > most:
+                best, most = entry, rate
+        if total == 0:
+            for node in (low, high):
+                for entry in range(indptr[node], indptr[node + 1]):
+                    if share[entry] > share[best] or (
+                        share[entry] == share[best] and lift[entry] > lift[best]
+                    ):
+                        best = entry
+        community[end], chance[end] = communities[best], 1 / (1 + total)
+        probability[end] = most / total if total > 0 else share[best] / 2
