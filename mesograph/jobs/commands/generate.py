@@ -9,9 +9,7 @@ from mesograph.jobs.flags import with_options
 from mesograph.jobs.options import RunOptions
 
 
-@with_options(
-    *KINDS.values(), RunOptions, without=("report", "checkpoint_seconds", "groups", "degrees", "sizes")
-)
+@with_options(*KINDS.values(), RunOptions, without=("report", "checkpoint_seconds"))
 def command(
     context: typer.Context,
     kind: Annotated[str, typer.Argument(help=f"One of {', '.join(KINDS)}.")],
