@@ -1,0 +1,18 @@
+# From the checkout's root: docker build -f deploy/Dockerfile -t mesograph .
+FROM python:3.13-slim
+
+COPY pyproject.toml README.md /source/
+COPY mesograph /source/mesograph
+RUN pip install --no-cache-dir "/source[s3]" && useradd --create-home --uid 1000 mesograph
+
+USER 1000
+WORKDIR /home/mesograph
+ENV NUMBA_CACHE_DIR=/home/mesograph/.cache/numba
+# Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
+ENV MALLOC_TRIM_THRESHOLD_=67108864 MALLOC_MMAP_THRESHOLD_=33554432
+# Compile the main job's kernels into the image, so that containers on the same kind of processor need not.
+RUN mesograph generate lfr /tmp/graph \
+    && mesograph communities /tmp/graph/edges.parquet /tmp/result \
+    && rm -r /tmp/graph /tmp/result
+
+CMD ["mesograph", "--help"]

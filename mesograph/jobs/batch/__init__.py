@@ -1,0 +1,1 @@
+"""Jobs described in a file, and the batch systems that run them."""

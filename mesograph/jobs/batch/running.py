@@ -1,0 +1,71 @@
+"""Runs a job file, here or inside a batch system, or says what running it would do."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from datetime import date
+from typing import Any
+
+from dask.system import CPU_COUNT
+from dask.utils import format_bytes
+
+from mesograph.io.edges.files import find_files
+from mesograph.io.storage import redact
+from mesograph.jobs import memory
+from mesograph.jobs.batch import kubernetes, slurm
+from mesograph.jobs.batch.job_file import JobFile, Plan
+from mesograph.jobs.options import Settings, parse_settings
+from mesograph.jobs.session import check_job, run_job
+
+
+def run_here(job: JobFile, day: date) -> None:
+    run_job(*job.resolve(day))
+
+
+def run_submitted(job: JobFile, day: date) -> None:
+    """Check first, so that a job which is wrong or already done does not queue for workers."""
+    plan = job.resolve(day)
+    settings = parse_settings(plan.job, plan.options)
+    memory.guess_size(plan.edges, settings.input)
+    workers: AbstractContextManager[Any] = nullcontext()
+    if not check_job(settings, plan.edges, plan.out):
+        if job.cluster.slurm:
+            workers = slurm.workers(job.cluster.slurm)
+        elif job.cluster.kubernetes:
+            workers = kubernetes.workers(job.cluster.kubernetes)
+    with workers as client:
+        run_job(*plan, client)
+
+
+def describe(job: JobFile, day: date) -> str:
+    """The plan, after the checks that need no reading of all the edges. Nothing is written."""
+    plan = job.resolve(day)
+    settings = parse_settings(plan.job, plan.options)
+    files = find_files(plan.edges)
+    done = check_job(settings, plan.edges, plan.out)
+    options = ", ".join(f"{name} = {value}" for name, value in plan.options.items())
+    lines = {
+        "Job": f"{plan.job}, for {day}",
+        "Input": f"{plan.edges} ({len(files):,} file(s), {format_bytes(sum(file.size for file in files))})",
+        "Output": plan.out + (" (this result is there already: nothing to do)" if done else ""),
+        "Options": options or "the defaults",
+        "Memory": _memory(job, plan, settings),
+    }
+    for name, allocation in (("Slurm", job.cluster.slurm), ("Kubernetes", job.cluster.kubernetes)):
+        if allocation:
+            workers = f"{allocation.workers} workers of {allocation.threads} threads and {allocation.memory}"
+            lines[name] = f"`mesograph submit` asks for {workers}"
+    return "\n".join(redact(f"{name + ':':<12}{text}") for name, text in lines.items())
+
+
+def _memory(job: JobFile, plan: Plan, settings: Settings) -> str:
+    size = memory.guess_size(plan.edges, settings.input)
+    if size is None:
+        return "not known until this format is read: see `mesograph stats`"
+    allocation = job.cluster.slurm or job.cluster.kubernetes
+    threads = allocation.threads if allocation else settings.run.threads or CPU_COUNT
+    estimate = memory.estimate(plan.job, size, threads)
+    return (
+        f"about {format_bytes(estimate.peak)} in one process, or at least "
+        f"{format_bytes(estimate.least_worker)} for each worker"
+    )

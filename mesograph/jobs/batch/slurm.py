@@ -1,0 +1,145 @@
+"""Runs a job on Slurm: one batch job for the driver, which starts one for each worker."""
+
+from __future__ import annotations
+
+import getpass
+import math
+import shlex
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dask.utils import parse_bytes
+
+from mesograph.errors import InputError, RunError
+from mesograph.jobs.batch.job_file import JobFile, Slurm
+from mesograph.jobs.batch.waiting import await_workers
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+LOG = "mesograph-%j.log"
+WORKER_LOG = "mesograph-worker-%j.log"
+# Dask's status pages have no login, so they stay on each node's loopback.
+PRIVATE_PAGES = "127.0.0.1:0"
+# Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
+KEEP_FREED_MEMORY = f"export MALLOC_TRIM_THRESHOLD_={2**26} MALLOC_MMAP_THRESHOLD_={2**25}"
+
+
+def batch_script(job: JobFile, slurm: Slurm, day: date) -> str:
+    """The driver's script. It is submitted from the log folder."""
+    flags = [
+        f"--job-name=mesograph-{job.job}",
+        f"--output={LOG}",
+        "--ntasks=1",
+        "--cpus-per-task=1",
+        f"--mem={math.ceil(parse_bytes(slurm.driver_memory) / 2**20)}M",
+    ]
+    command = [sys.executable, "-m", "mesograph", *job.run_arguments(day, "slurm")]
+    directives = [f"#SBATCH {directive}" for directive in _directives(flags, slurm)]
+    return "\n".join(["#!/bin/sh", *directives, f"exec {shlex.join(command)}", ""])
+
+
+def _directives(flags: list[str], slurm: Slurm) -> list[str]:
+    shared = {"time": slurm.time, "partition": slurm.partition, "account": slurm.account}
+    flags = [*flags, *(f"--{name}={value}" for name, value in shared.items() if value), *slurm.sbatch]
+    return [shlex.quote(flag) for flag in flags]
+
+
+def submit(script: str, logs: Path, wait: bool) -> int:
+    """Print the job's id and log. With `wait`, return its exit status, and cancel it if interrupted."""
+    if shutil.which("sbatch") is None:
+        raise InputError("There is no `sbatch` here. Submit from a login node, or use `mesograph run`.")
+    if not all(map(find_spec, ["dask_jobqueue", "cryptography"])):
+        raise InputError("Slurm needs the `slurm` extra: pip install '.[slurm]' in Mesograph's checkout.")
+    try:
+        logs.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the log folder: {error}. Name another as `logs`.") from None
+
+    command = ["sbatch", "--parsable", *(["--wait"] if wait else [])]
+    pipe = subprocess.PIPE
+    # In a session of its own, sbatch outlives a Ctrl-C for long enough to say which job to cancel.
+    with subprocess.Popen(
+        command, cwd=logs, stdin=pipe, stdout=pipe, text=True, start_new_session=True
+    ) as sbatch:
+        assert sbatch.stdin
+        assert sbatch.stdout
+        answer = None
+        try:
+            with sbatch.stdin:
+                sbatch.stdin.write(script)
+            answer = sbatch.stdout.readline()
+            if job_id := _job_id(answer):
+                print(f"Submitted Slurm job {job_id}\nLog: {logs / LOG.replace('%j', job_id)}", flush=True)
+            status = sbatch.wait()
+        except BaseException:
+            if job_id := _job_id(sbatch.stdout.readline() if answer is None else answer):
+                subprocess.run(["scancel", job_id], check=False)
+            sbatch.terminate()
+            raise
+    if not job_id:
+        raise RunError("Slurm refused the job, for the reason above. Check [cluster.slurm] in the job file.")
+    return status
+
+
+def _job_id(answer: str) -> str:
+    return answer.strip().partition(";")[0]
+
+
+@contextmanager
+def workers(slurm: Slurm) -> Iterator[Client]:
+    """Inside the driver's job: a client with its workers, whose jobs are cancelled however it ends."""
+    from dask_jobqueue import SLURMCluster
+    from distributed import Client
+
+    name = f"mesograph-worker-{uuid.uuid4().hex[:12]}"
+    ours = [f"--name={name}", f"--user={getpass.getuser()}"]
+
+    def queued() -> int:
+        listing = subprocess.run(["squeue", "--noheader", *ours], capture_output=True, text=True, check=False)
+        return slurm.workers if listing.returncode else len(listing.stdout.splitlines())
+
+    cluster = SLURMCluster(
+        job_name=name,
+        cores=slurm.threads,
+        processes=1,
+        memory=slurm.memory,
+        walltime=slurm.time,
+        interface=slurm.interface,
+        python=shlex.quote(sys.executable),
+        job_extra_directives=_directives([f"--output={WORKER_LOG}"], slurm),
+        job_script_prologue=[KEEP_FREED_MEMORY],
+        worker_extra_args=["--no-dashboard", "--dashboard-address", PRIVATE_PAGES],
+        scheduler_options={"dashboard_address": PRIVATE_PAGES, "dashboard": False},
+        security=slurm.tls or None,  # keys for this run alone: other users of the cluster cannot send it work
+        shared_temp_directory=".",
+    )
+    with cluster, Client(cluster) as client:
+        try:
+            cluster.scale(jobs=slurm.workers)
+            try:
+                cluster.sync(lambda: _submitted(cluster))
+            except RuntimeError as error:
+                raise RunError(f"Slurm refused a worker's job. Check [cluster.slurm].\n{error}") from None
+            if not await_workers(client, slurm, queued):
+                raise RunError(
+                    "No worker came. If their jobs are still queued, raise `wait_minutes`; "
+                    f"if they ended, see {Path.cwd() / WORKER_LOG.replace('%j', '*')}."
+                )
+            yield client
+        except BaseException:
+            # Slurm kills a cancelled driver soon after warning it, so this cannot wait for an orderly close.
+            subprocess.run(["scancel", *ours], check=False)
+            raise
+
+
+async def _submitted(cluster: object) -> None:
+    await cluster  # type: ignore[misc]

@@ -1,0 +1,38 @@
+"""`mesograph run`."""
+
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+RunDate = Annotated[
+    datetime | None,
+    typer.Option("--date", formats=["%Y-%m-%d"], help="The date that {date} stands for. By default, today."),
+]
+
+
+def day_of(moment: datetime | None) -> date:
+    return moment.date() if moment else date.today()
+
+
+def command(
+    job_file: Annotated[str, typer.Argument(metavar="JOB.toml", help="The job file.")],
+    on: RunDate = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the input and output, print the plan, and stop.")
+    ] = False,
+    submitted: Annotated[
+        bool, typer.Option("--submitted", hidden=True, help="The argument is the job as `submit` packed it.")
+    ] = False,
+) -> None:
+    """Run the job that a job file describes."""
+    from mesograph.jobs.batch import running
+    from mesograph.jobs.batch.job_file import JobFile, read_job_file
+
+    if submitted:
+        running.run_submitted(JobFile.model_validate_json(job_file), day_of(on))
+    elif dry_run:
+        print(running.describe(read_job_file(Path(job_file)), day_of(on)))
+    else:
+        running.run_here(read_job_file(Path(job_file)), day_of(on))
