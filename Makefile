@@ -1,0 +1,39 @@
+# Each target sets up what it needs in $(VENV), so Python 3.11 or later and make are enough.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo test lint bench quality clean
+
+demo: $(VENV)/.has-package
+	$(BIN)/mesograph demo
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+quality: $(VENV)/.has-bench
+	$(BIN)/python benchmarks/quality.py $(ARGS)
+
+clean:
+	rm -rf .venv dist demo-result
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-package: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.has-test $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
