@@ -32,7 +32,9 @@ def as_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     array = one_chunk(column)
     if pa.types.is_boolean(array.type):
         return as_numpy(array.cast(pa.uint8())).view(bool)
-    kind = "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    kind = (
+        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    )
     dtype = np.dtype(f"{kind}{array.type.byte_width}")
     if not len(array):
         return np.empty(0, dtype)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+import html
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from mesograph.distributed_algos.arrays import Ids
-from mesograph.distributed_algos.graph import BlockGraph
-from mesograph.distributed_algos.runner import Held
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+from mesograph.distributed_algos.arrays import Counts, Ids
+from mesograph.distributed_algos.graph import BlockGraph, Rows, spans
+from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.io.arrow import as_arrow, as_numpy, as_table, one_chunk
+from mesograph.io.ids import Unfit, as_ids
 
 
 class Graph(NamedTuple):
@@ -17,3 +24,173 @@ class Graph(NamedTuple):
     names: list[Held[pa.Table]]  # for each block, a row for each node: `node`, and maybe `side` and `label`
     component: Ids  # each node's weak component, largest first
     summary: dict[str, Any]  # the `input` part of summary.json
+
+    @property
+    def adjacency(self) -> Any:
+        """The matrix `A`, as a Dask array of sparse row blocks. Its rows are in the order of `nodes`."""
+        from mesograph.io.sparse_array import sparse_row_blocks
+
+        return sparse_row_blocks(self.structure.blocks, self.structure.bounds, self.structure.nodes, _csr)
+
+    @property
+    def nodes(self) -> Any:
+        """The id of each row of `adjacency`, as a Dask DataFrame."""
+        import dask.dataframe as dd
+
+        return dd.from_map(_names_frame, self.names, spans(self.structure.bounds))
+
+    def __repr__(self) -> str:
+        kind = "directed" if self.structure.directed else "undirected"
+        weights = "weighted" if self.summary["weighted"] else "unweighted"
+        return f"<Graph: {self.summary['nodes']:,} nodes, {self.summary['edges']:,} edges, {kind}, {weights}>"
+
+    def _repr_html_(self) -> str:
+        counts = {
+            key.replace("_", " "): f"{self.summary[key]:,}"
+            for key in ("nodes", "edges", "components", "self_loops")
+        }
+        flags = {key: "yes" if self.summary[key] else "no" for key in ("directed", "weighted")}
+        rows = "".join(f"<tr><th>{key}</th><td>{value}</td></tr>" for key, value in (counts | flags).items())
+        return (
+            f"<table><caption>Graph</caption>{rows}</table><p>{html.escape(self.summary['description'])}</p>"
+        )
+
+
+def _csr(rows: Rows) -> tuple[NDArray[Any], ...]:
+    return rows.weights if len(rows.weights) else np.ones(len(rows.indices)), rows.indices, rows.indptr
+
+
+def _names_frame(names: Held[pa.Table], span: slice) -> Any:
+    return names.get().to_pandas().set_axis(range(span.start, span.stop))
+
+
+def node_table(graph: Graph, columns: Mapping[str, NDArray[Any]], runner: Runner) -> list[Held[pa.Table]]:
+    """Each node's id, with `side` and `label` where there are any, and its value in each column."""
+    values = [
+        runner.share([column[span] for column in columns.values()]) for span in spans(graph.structure.bounds)
+    ]
+    return runner.map(partial(_beside_names, list(columns)), graph.names, values)
+
+
+def _beside_names(
+    columns: list[str], names: Held[pa.Table], values: Held[list[NDArray[Any]]]
+) -> Held[pa.Table]:
+    table = names.get()
+    for name, column in zip(columns, values.get(), strict=True):
+        table = table.append_column(name, as_arrow(column))
+    return hold(table)
+
+
+def names_of(graph: Graph, numbers: NDArray[Any], runner: Runner) -> pa.Table:
+    """The rows of `graph.names` for these node numbers, in their order."""
+    order, runs = _by_block(graph.structure.bounds, numbers)
+    wanted = [runner.share(rows) for _, rows in runs]
+    pieces = runner.map(_take, [graph.names[block] for block, _ in runs], wanted)
+    return pa.concat_tables(pieces).take(as_arrow(order))
+
+
+def take_names(names: Sequence[Held[pa.Table]], bounds: Counts, numbers: NDArray[Any]) -> pa.Table:
+    """`names_of`, inside a task."""
+    order, runs = _by_block(bounds, numbers)
+    return pa.concat_tables([names[block].get().take(as_arrow(rows)) for block, rows in runs]).take(
+        as_arrow(order)
+    )
+
+
+def _by_block(bounds: Counts, numbers: NDArray[Any]) -> tuple[Counts, list[tuple[int, Counts]]]:
+    """The rows to take from each block, and the order that then puts them as `numbers` has them."""
+    numbers = np.asarray(numbers, np.int64)
+    blocks = (np.searchsorted(bounds, numbers, side="right") - 1).astype(np.min_scalar_type(len(bounds)))
+    grouped = np.argsort(blocks, kind="stable")
+    order = np.empty_like(grouped)
+    order[grouped] = np.arange(len(grouped))
+    ends = np.cumsum(np.bincount(blocks, minlength=1))
+    runs = [(block, numbers[run] - bounds[block]) for block, run in enumerate(np.split(grouped, ends[:-1]))]
+    return order, [run for run in runs if len(run[1])] or runs
+
+
+def _take(names: Held[pa.Table], rows: Held[Counts]) -> pa.Table:
+    return names.get().take(as_arrow(rows.get()))
+
+
+def align(
+    graph: Graph, parts: Sequence[Held[pa.Table]], columns: Sequence[str], runner: Runner
+) -> dict[str, NDArray[Any]]:
+    """Numeric columns of a table keyed by `node` (and `side`), in the order of this graph's numbers.
+
+    A node with no row, or a null, gets -1 in a column of integers and NaN in one of floats.
+    """
+    hands = runner.map(partial(_aligned, parts, columns), _runs_of(graph.names, runner))
+    return {name: np.concatenate([hand.get()[at] for hand in hands]) for at, name in enumerate(columns)}
+
+
+def _aligned(
+    parts: Sequence[Held[pa.Table]], columns: Sequence[str], names: Sequence[Held[pa.Table]]
+) -> Held[list[NDArray[Any]]]:
+    aligned = []
+    for column in _look_up(names, [part.get() for part in parts], columns).columns:
+        floats = pa.types.is_floating(column.type)
+        values = as_numpy(column.cast(pa.float64() if floats else pa.int64()))
+        aligned.append(np.where(as_numpy(column.is_null()), np.nan if floats else -1, values))
+    return hold(aligned)
+
+
+def with_labels(
+    names: Sequence[Held[pa.Table]], labels: Sequence[Held[list[pa.Table]]], runner: Runner
+) -> list[Held[pa.Table]]:
+    """Add `label` from tables keyed by `node` (and `side`). It is null for a node that they do not have."""
+    return [held for hand in runner.map(partial(_labelled, labels), _runs_of(names, runner)) for held in hand]
+
+
+def _labelled(
+    labels: Sequence[Held[list[pa.Table]]], names: Sequence[Held[pa.Table]]
+) -> list[Held[pa.Table]]:
+    tables = [table for held in labels for table in held.get()]
+    texts = [
+        table.set_column(table.column_names.index("label"), "label", _as_text(table["label"]))
+        for table in tables
+    ]
+    found = _look_up(names, texts, ["label"])["label"] if texts else None
+    labelled = []
+    for held in names:
+        table = held.get()
+        own = pa.nulls(table.num_rows, pa.string()) if found is None else found[: table.num_rows]
+        labelled.append(hold(table.append_column("label", own)))
+        found = found and found[table.num_rows :]
+    return labelled
+
+
+def _as_text(labels: pa.ChunkedArray) -> pa.Array:
+    text = one_chunk(labels.cast(pa.string()))
+    return pc.if_else(as_arrow(as_numpy(pc.binary_length(text)) > 0), text, pa.nulls(len(text), pa.string()))
+
+
+def _runs_of(names: Sequence[Held[pa.Table]], runner: Runner) -> list[Sequence[Held[pa.Table]]]:
+    """Consecutive blocks for each lane."""
+    size = -(-len(names) // runner.lanes)
+    return [names[start : start + size] for start in range(0, len(names), size)]
+
+
+def _look_up(names: Sequence[Held[pa.Table]], tables: Sequence[pa.Table], columns: Sequence[str]) -> pa.Table:
+    """For each of these nodes, `columns` of the first row that has its id, or nulls."""
+    own = pa.concat_tables([held.get() for held in names])
+    try:
+        ids, theirs = own["node"], [as_ids(table["node"], own["node"].type) for table in tables]
+    except Unfit:  # ids of different types are the same where they are spelt the same
+        ids = as_ids(own["node"], pa.large_string())
+        theirs = [as_ids(table["node"], pa.large_string()) for table in tables]
+    asked = pa.chunked_array(theirs, ids.type)
+    sided = "side" in own.column_names and all("side" in table.column_names for table in tables)
+    own_side = as_numpy(own["side"]) if sided else np.zeros(len(ids), np.int8)
+    their_side = (
+        np.concatenate([as_numpy(t["side"].cast(pa.int8())) for t in tables]) if sided else np.int8(0)
+    )
+    rows = np.full(len(ids), len(asked))
+    for side in np.unique(own_side):
+        nodes = np.flatnonzero(own_side == side)
+        places = pc.index_in(asked, value_set=one_chunk(ids.take(as_arrow(nodes))))
+        matches = np.flatnonzero(as_numpy(places.is_valid()) & (their_side == side))
+        np.minimum.at(rows, nodes[as_numpy(places)[matches]], matches)
+    values = pa.concat_tables([table.select(columns) for table in tables], promote_options="permissive")
+    blank = as_table({field.name: pa.nulls(1, field.type) for field in values.schema})
+    return pa.concat_tables([values, blank], promote_options="permissive").take(as_arrow(rows))

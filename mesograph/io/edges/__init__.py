@@ -1,0 +1,154 @@
+"""From the edges that users have to a `Graph`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from mesograph.distributed_algos.components import components
+from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.errors import InputError
+from mesograph.io.edges.checks import check_batch, refuse_faults
+from mesograph.io.edges.columns import EdgeColumns, NodeColumns
+from mesograph.io.edges.describe import summarise
+from mesograph.io.edges.files import find_files
+from mesograph.io.edges.formats import PARQUET, TEXT, format_of, open_table
+from mesograph.io.edges.ingest import NoEdges, Rules, ingest
+from mesograph.io.edges.source import Part, Reading, Source
+from mesograph.io.edges.window import window_of
+from mesograph.io.graph import Graph, with_labels
+from mesograph.io.ids import best_ids, is_hashed, types_to_try
+from mesograph.io.storage import redact
+
+LARGEST_TOTAL_WEIGHT = 1e150  # products of two strengths must stay finite
+
+
+class InputSize(NamedTuple):
+    rows: int
+    exact: bool  # False for text, whose rows are estimated from its size
+    weighted: bool
+    text_ids: bool
+    directed: bool
+
+
+def read_edges(edges: Any, options: Reading, runner: Runner) -> Graph:
+    """Read a path, a URL or an object in memory. A `Graph` is handed back as it is."""
+    if isinstance(edges, Graph):
+        return edges
+    with runner.stage("read"):
+        source = _open(edges, options, runner)
+        listed = [
+            *(_open_nodes(options.nodes, (), options, runner).parts if options.nodes else ()),
+            *source.nodes,
+        ]
+        sides = 2 if options.bipartite or source.bipartite else 1
+        largest = options.duplicates == "max"
+        rules = Rules(_is_directed(source, options), sides, largest, options.unweighted, window_of(options))
+        try:
+            built = ingest([*source.parts, *listed], types_to_try(source.id_types), rules, runner)
+        except NoEdges:
+            raise _no_edges(source, options) from None
+        if not built.edges:
+            raise InputError(
+                f"{source.name} has no edges: in the column `{source.labels['weight']}` all {built.rows:,} rows "
+                "weigh 0. Name another column with --weight, or give --unweighted."
+            )
+        if not 1 / LARGEST_TOTAL_WEIGHT < built.total_weight < LARGEST_TOTAL_WEIGHT:
+            raise InputError(
+                f"{source.name}: the weights sum to {built.total_weight:.3g}, which is too "
+                f"{'large' if built.total_weight > 1 else 'small'} to compute with. Scale them nearer to 1."
+            )
+        component = components(built.structure.blocks, built.structure.nodes, runner)
+        names = built.names
+        if labelled := [part for part in listed if "label" in part.labels]:
+            names = with_labels(names, runner.map(_labels, labelled), runner)
+        summary = summarise(source, options, rules, built, int(component.max()) + 1)
+    return Graph(built.structure, names, component, summary)
+
+
+def read_node_table(location: str | os.PathLike[str], columns: Sequence[str] = ("community",)) -> pa.Table:
+    """A small table with `node`, maybe `side`, and `columns`. Text is typed as in an edge list."""
+    source = _open_nodes(os.fspath(location), columns, None, Runner())
+    batches = [(part, batch) for part in source.parts for batch in part.read()]
+    if not batches:
+        raise InputError(f"{source.name} has no rows.")
+    parts = [part._replace(first_row=None) for part, _ in batches]
+    faults = [check_batch(batch, part, 0, None).faults for part, batch in batches]
+    refuse_faults(parts, [batch.num_rows for _, batch in batches], faults)
+    table = pa.concat_tables([batch for _, batch in batches], promote_options="permissive")
+    table = table.select([role for role in ("node", "side", *columns) if role in table.column_names])
+    return (
+        table if source.counted else pa.Table.from_arrays([*map(best_ids, table.columns)], table.column_names)
+    )
+
+
+def fingerprint(edges: Any, options: Reading) -> str | None:
+    """Changes when the input's files do. None for an object, or storage that does not mark versions."""
+    if not isinstance(edges, str | os.PathLike):
+        return None
+    files = [*find_files(edges), *(find_files(options.nodes) if options.nodes else ())]
+    if not all(file.version for file in files):
+        return None
+    marks = [(redact(file.url), redact(file.path), file.size, file.version) for file in files]
+    return hashlib.sha256(json.dumps(marks).encode()).hexdigest()
+
+
+def input_size(edges: Any, options: Reading) -> InputSize | None:
+    """From Parquet's footers or the size of text, which also checks the columns. None for other inputs."""
+    if not isinstance(edges, str | os.PathLike) or format_of(find_files(edges)) not in (PARQUET, TEXT):
+        return None
+    source = _open(edges, options, Runner(lanes=8))
+    return InputSize(
+        rows=sum(part.rows for part in source.parts),
+        exact=source.counted and window_of(options) is None,
+        weighted="weight" in source.labels,
+        text_ids=any(map(is_hashed, source.id_types)),
+        directed=_is_directed(source, options),
+    )
+
+
+def _open(edges: Any, options: Reading, runner: Runner) -> Source:
+    window = window_of(options)
+    if not isinstance(edges, str | os.PathLike):
+        from mesograph.io.edges.objects import open_object
+
+        return open_object(edges, options, runner)
+    files = find_files(edges)
+    if (found := format_of(files)) in (PARQUET, TEXT):
+        name = redact(os.fspath(edges))
+        return open_table(
+            files, found, name, EdgeColumns(options), runner, options.encoding, options.header, window
+        )
+    from mesograph.io.edges.graph_files import open_graph_file
+
+    return open_graph_file(files[0], found, options, runner)
+
+
+def _open_nodes(location: str, needed: Sequence[str], options: Reading | None, runner: Runner) -> Source:
+    files = find_files(location)
+    encoding = options.encoding if options else "utf-8"
+    return open_table(files, format_of(files), redact(location), NodeColumns(needed), runner, encoding)
+
+
+def _is_directed(source: Source, options: Reading) -> bool:
+    return bool(source.directed if options.directed is None else options.directed)
+
+
+def _no_edges(source: Source, options: Reading) -> InputError:
+    if window_of(options) is None:
+        return InputError(
+            f"{source.name} has no edges: it holds 0 rows of data. Check that it is the right input."
+        )
+    return InputError(
+        f"{source.name} has no edges in the window: 0 rows have `{options.time}` between --since and --until. "
+        "Widen the window."
+    )
+
+
+def _labels(part: Part) -> Held[list[pa.Table]]:
+    return hold(list(part.read()))

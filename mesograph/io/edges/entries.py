@@ -1,0 +1,196 @@
+"""Rows of the input become entries of the matrix, which are dealt to buckets of nodes, sorted and merged.
+
+An edge `i → j` makes an entry in row `i` and a backward one in row `j`; a loop makes one. An entry is
+packed as `row << 32 | column << 1 | backward`, so that sorting brings all that concerns a pair together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.compiled import kernel, weight_at
+from mesograph.distributed_algos.graph import Rows
+
+CELL_BITS = 16
+
+
+class Edges(NamedTuple):
+    sources: Ids
+    targets: Ids
+    weights: Floats  # empty if the input has none
+
+
+class Entries(NamedTuple):
+    packed: Counts
+    weights: Floats  # likewise
+
+
+class Tally(NamedTuple):
+    """What merging found. Pairs are ordered where the graph is directed."""
+
+    pairs: int  # of distinct nodes, with a row between them
+    loops: int
+    lopsided_pairs: int  # whose two directions weigh differently
+    lopsided_loops: int  # whose rows do not come in twos
+
+
+def cell_shift(nodes: int) -> int:
+    """Buckets are made of whole cells of `1 << shift` nodes, so that a small table finds a node's bucket."""
+    return max(nodes.bit_length() - CELL_BITS, 0)
+
+
+def deal_entries(batches: Sequence[Edges], numbers: Sequence[Ids], bounds: Counts) -> list[Entries]:
+    """The entries of each bucket. `numbers` turns the codes of each side into node numbers."""
+    shift = cell_shift(int(bounds[-1]))
+    cells = np.arange(0, bounds[-1], 1 << shift)
+    bucket_of = (np.searchsorted(bounds, cells, side="right") - 1).astype(np.int32)
+    pieces: list[list[Entries]] = [[] for _ in bounds[1:]]
+    for batch in batches:
+        edges = Edges(numbers[0].take(batch.sources), numbers[-1].take(batch.targets), batch.weights)
+        counts = np.zeros(len(bounds), np.int64)
+        _count_entries(edges.sources, edges.targets, bucket_of, shift, counts[1:])
+        starts = np.cumsum(counts)
+        packed = np.empty(starts[-1], np.int64)
+        weights = np.empty(len(packed) if len(edges.weights) else 0)
+        _place_entries(*edges, bucket_of, shift, starts.copy(), packed, weights)
+        for bucket, (start, end) in zip(pieces, pairwise(starts.tolist()), strict=True):
+            bucket.append(Entries(packed[start:end], weights[start:end]))
+    return [join_entries(bucket) for bucket in pieces]
+
+
+def join_entries(pieces: Sequence[Entries]) -> Entries:
+    packed = np.concatenate([np.empty(0, np.int64), *(piece.packed for piece in pieces)])
+    return Entries(packed, np.concatenate([np.empty(0), *(piece.weights for piece in pieces)]))
+
+
+def merge_entries(
+    pieces: Sequence[Entries], span: slice, directed: bool, largest: bool
+) -> tuple[Rows, Tally]:
+    """The rows of one bucket. Where the graph is undirected, a pair's two directions merge as repeats do."""
+    packed, given = _sorted(join_entries(pieces), span, in_order=not largest)
+    indptr = np.zeros(span.stop - span.start + 1, np.int64)
+    indices, weights = np.empty(len(packed), np.int32), np.empty(len(packed))
+    reverse = np.empty(len(packed) if directed else 0)
+    tally = Tally(*_merge_runs(packed, given, span.start, largest, indptr, indices, weights, reverse))
+    np.cumsum(indptr, out=indptr)
+    stored = indptr[-1]
+    plain = not directed and (weights[:stored] == 1).all()
+    values = (_compact(side[: 0 if plain else stored]) for side in (weights, reverse))
+    return Rows(span.start, indptr, indices[:stored].copy(), *values), tally
+
+
+def _compact(weights: Floats) -> Floats:
+    """Single precision where it loses nothing, until the blocks are cut."""
+    with np.errstate(over="ignore"):
+        singles = weights.astype(np.float32)
+    return singles if (singles == weights).all() else weights.copy()  # type: ignore[return-value]
+
+
+def _sorted(entries: Entries, span: slice, in_order: bool) -> Entries:
+    """With `in_order`, repeats go by weight, so that their sum does not depend on the order of the rows."""
+    packed, weights = entries
+    if not len(weights):
+        packed.sort()
+        return entries
+    order = _sorting_order(packed, span)
+    packed, weights = packed.take(order), weights.take(order)
+    repeats = np.flatnonzero(packed[1:] == packed[:-1]) if in_order else np.empty(0, np.int64)
+    if (weights[repeats] != weights[repeats + 1]).any():
+        in_run = np.zeros(len(packed), bool)
+        in_run[repeats] = in_run[repeats + 1] = True
+        runs, values = packed[in_run], weights[in_run]
+        by_weight = np.argsort(values)
+        ranked = np.cumsum(np.diff(runs, prepend=-1) != 0)[by_weight] << 32 | np.arange(len(runs))
+        weights[in_run] = values[by_weight[np.sort(ranked) & 0xFFFFFFFF]]
+    return Entries(packed, weights)
+
+
+def _sorting_order(packed: Counts, span: slice) -> Counts:
+    """Sorting values is several times as fast as `argsort`, so positions ride in the spare bits if they fit."""
+    columns = packed & 0xFFFFFFFF
+    position_bits, column_bits = len(packed).bit_length(), int(columns.max()).bit_length()
+    if (span.stop - span.start).bit_length() + column_bits + position_bits > 63:
+        return np.argsort(packed)
+    keys = (((packed >> 32) - span.start) << column_bits | columns) << position_bits | np.arange(len(packed))
+    keys.sort()
+    keys &= (1 << position_bits) - 1
+    return np.asarray(keys)
+
+
+@kernel
+def _count_entries(sources: Ids, targets: Ids, bucket_of: Ids, shift: int, counts: Counts) -> None:
+    for edge in range(len(sources)):
+        counts[np.uint32(bucket_of[np.uint32(sources[edge] >> shift)])] += 1
+        counts[np.uint32(bucket_of[np.uint32(targets[edge] >> shift)])] += sources[edge] != targets[edge]
+
+
+@kernel
+def _place_entries(
+    sources: Ids,
+    targets: Ids,
+    given: Floats,
+    bucket_of: Ids,
+    shift: int,
+    cursors: Counts,
+    packed: Counts,
+    weights: Floats,
+) -> None:
+    for edge in range(len(sources)):
+        row, column = np.int64(sources[edge]), np.int64(targets[edge])
+        for backward in range(1 + (row != column)):
+            bucket = np.uint32(bucket_of[np.uint64(row >> shift)])
+            at = np.uint64(cursors[bucket])
+            cursors[bucket] += 1
+            packed[at] = row << 32 | column << 1 | backward
+            if len(given):
+                weights[at] = given[edge]
+            row, column = column, row
+
+
+@kernel
+def _merge_runs(
+    packed: Counts,
+    given: Floats,
+    first: int,
+    largest: bool,
+    indptr: Counts,
+    indices: Ids,
+    weights: Floats,
+    reverse: Floats,
+) -> tuple[int, int, int, int]:
+    """Leaves each row's length in `indptr`, one place on. Returns the fields of a `Tally`."""
+    pairs = loops = lopsided_pairs = lopsided_loops = stored = at = 0
+    while at < len(packed):
+        start, pair = at, packed[at] >> 1
+        row, column = pair >> 31, pair & 0x7FFFFFFF
+        forward = backward = 0.0
+        directions = 0
+        while at < len(packed) and packed[at] >> 1 == pair:
+            # A loop's rows count for the two directions in turn, which shows whether they come in twos.
+            back = (at - start if row == column else packed[at]) & 1
+            ahead, behind = weight_at(given, at) * (1 - back), weight_at(given, at) * back
+            forward = max(forward, ahead) if largest else forward + ahead
+            backward = max(backward, behind) if largest else backward + behind
+            directions |= 1 << back
+            at += 1
+        both = max(forward, backward) if largest else forward + backward
+        if row == column:
+            loops += 1
+            lopsided_loops += forward != backward
+            forward = backward = both
+        else:
+            pairs += directions & 1 if len(reverse) else row < column
+            lopsided_pairs += (forward != backward) | (directions != 3)
+        if both > 0:
+            indptr[row - first + 1] += 1
+            indices[stored] = column
+            weights[stored] = forward if len(reverse) else both
+            if len(reverse):
+                reverse[stored] = backward
+            stored += 1
+    return pairs, loops, lopsided_pairs, lopsided_loops

@@ -1,0 +1,107 @@
+"""What kind of file an input is, and the reader for it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from mesograph.distributed_algos.runner import Runner
+from mesograph.errors import InputError
+from mesograph.io.edges.columns import Columns
+from mesograph.io.edges.files import File
+from mesograph.io.edges.source import Source
+from mesograph.io.edges.window import Window
+
+PARQUET, TEXT, MATRIX_MARKET, GML, GRAPHML = "Parquet", "text", "Matrix Market", "GML", "GraphML"
+
+_THROUGH_NETWORKX = (
+    "python -c \"import networkx as nx; nx.write_graphml(nx.read_{}('FILE'), 'graph.graphml')\""
+)
+# Each format's suffixes, how it starts, and for those that are refused, how to convert it.
+READ = {
+    PARQUET: (("parquet", "pq", "parq"), rb"PAR1"),
+    MATRIX_MARKET: (("mtx",), rb"(?i)%+MatrixMarket"),
+    GRAPHML: (("graphml",), rb"(?s)<.*<graphml\b|<graphml\b"),
+    GML: (("gml",), rb"(?:(?:#|Creator|Version)[^\r\n]*[\r\n]\s*)*graph\s*\["),
+}
+REFUSED = {
+    "a Pajek file": (
+        ("paj",),
+        rb"(?i)(?:%[^\r\n]*[\r\n]\s*)*\*(?:vertices|network)\b",
+        f"Convert it to GraphML: {_THROUGH_NETWORKX.format('pajek')}",
+    ),
+    "a GEXF file": (
+        ("gexf",),
+        rb"(?s)<.*<gexf\b|<gexf\b",
+        f"Export it from Gephi as CSV, or convert it to GraphML: {_THROUGH_NETWORKX.format('gexf')}",
+    ),
+    "a METIS file": (
+        ("graph", "metis"),
+        None,
+        "Convert it to an edge list. Without weights: "
+        "grep -v '^%' FILE | awk 'NR > 1 { for (i = 1; i <= NF; i++) print NR - 1, $i }' > edges.txt",
+    ),
+    "a SIF file": (
+        ("sif",),
+        None,
+        "Export the edge table from Cytoscape as CSV, or convert it (add -F'\\t' if names hold spaces): "
+        "awk -v OFS='\\t' '{ for (i = 3; i <= NF; i++) print $1, $i }' FILE > edges.tsv",
+    ),
+    "a workbook (Excel or OpenDocument)": (
+        ("xlsx", "xlsm", "xlsb", "xls", "ods", "numbers"),
+        rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/|mimetype)",
+        "Save the sheet of edges as CSV (UTF-8).",
+    ),
+    "an Arrow, ORC or Avro file": (
+        ("feather", "arrow", "orc", "avro"),
+        rb"ARROW1\x00|Obj\x01",
+        "Write it as Parquet, or load it in Python and pass the table.",
+    ),
+    "a JSON, HTML, XML or DOT file": (
+        ("json", "jsonl", "html", "xml", "dot", "gv"),
+        rb'(?i)\{\s*"|\[\s*[\[{]|<\?xml|<!doctype|<html|(?:strict\s+)?(?:di)?graph\s[^\r\n]*\{',
+        "Save its edges as CSV or Parquet, with the columns source and target.",
+    ),
+}
+
+
+def format_of(files: Sequence[File]) -> str:
+    """Content decides before a name does. Of several files, one speaks for all."""
+    file = next((file for file in files if set(file.suffixes[-1:]) & set(READ[PARQUET][0])), files[0])
+    compression = file.compression()
+    with file.open(compression) as stream:
+        start = stream.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    suffix = [suffix for suffix in file.suffixes if suffix not in ("gz", "bz2", "xz", "zst", "zip")][-1:]
+    formats = {**READ, **REFUSED}
+    by_content = (name for name, (_, begins, *_) in formats.items() if begins and re.match(begins, start))
+    by_name = (name for name, (suffixes, *_) in formats.items() if set(suffix) & set(suffixes))
+    found = next(by_content, None) or next(by_name, TEXT)
+    if found in REFUSED:
+        raise InputError(f"{file.name} is {found}, which is not read.\n{REFUSED[found][2]}")
+    if found == PARQUET and compression:
+        raise InputError(f"{file.name} is Parquet inside a {compression} file. Unpack it first.")
+    if found not in (PARQUET, TEXT) and len(files) > 1:
+        raise InputError(f"{file.name} is a {found} file among {len(files) - 1} others. Name one file.")
+    return found
+
+
+def open_table(
+    files: Sequence[File],
+    found: str,
+    name: str,
+    columns: Columns,
+    runner: Runner,
+    encoding: str,
+    header: bool | None = None,
+    window: Window | None = None,
+) -> Source:
+    """Open Parquet or delimited text."""
+    if found == PARQUET:
+        from mesograph.io.edges.parquet import open_parquet
+
+        return open_parquet(files, name, columns, window, runner)
+    if found == TEXT:
+        from mesograph.io.edges.text import open_text
+
+        return open_text(files, name, columns, encoding, header, runner)
+    raise InputError(f"{name} is a {found} file. Give a table, as Parquet or delimited text.")

@@ -1,0 +1,86 @@
+"""Files that hold a whole graph, which SciPy or NetworkX parse in the driver."""
+
+from __future__ import annotations
+
+import io
+import re
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from mesograph.distributed_algos.runner import Runner
+from mesograph.errors import InputError
+from mesograph.io.edges.files import File
+from mesograph.io.edges.formats import GML, MATRIX_MARKET
+from mesograph.io.edges.objects import open_matrix, open_networkx
+from mesograph.io.edges.source import Reading, Source
+from mesograph.io.edges.text import text_file
+
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def open_graph_file(file: File, found: str, options: Reading, runner: Runner) -> Source:
+    if found == MATRIX_MARKET:
+        return _open_matrix_market(file, options, runner)
+    import networkx as nx
+
+    try:
+        graph, directed = _parse_gml(file, options.encoding) if found == GML else _parse_graphml(file)
+    except (nx.NetworkXError, ParseError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _malformed(file, found, error) from None
+    if all(PLAIN_INTEGER.fullmatch(str(node)) for node in graph):
+        graph = nx.relabel_nodes(graph, int)
+    return open_networkx(graph, file.name, found, options, runner, directed)
+
+
+def _malformed(file: File, found: str, error: Exception) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    return InputError(f"{file.name} is not valid {found}: {error}\nMend it, or save its edges as CSV.")
+
+
+def _open_matrix_market(file: File, options: Reading, runner: Runner) -> Source:
+    import scipy.io
+    import scipy.sparse
+
+    with file.open(file.compression()) as stream:
+        content = re.sub(
+            rb"(?i)\A(?:\xef\xbb\xbf)?\s*%+MatrixMarket", b"%%MatrixMarket", stream.read(), count=1
+        )
+    try:
+        *_, field, symmetry = scipy.io.mminfo(io.BytesIO(content))
+        matrix = scipy.sparse.coo_array(scipy.io.mmread(io.BytesIO(content), spmatrix=False))
+    except (ValueError, OverflowError) as error:
+        raise _malformed(file, MATRIX_MARKET, error) from None
+    if symmetry == "symmetric" and not options.directed and not options.bipartite:
+        matrix = scipy.sparse.tril(matrix)  # the rows of the file, without the mirror images that SciPy adds
+    if field == "pattern":
+        matrix.data = matrix.data != 0
+    source = open_matrix(matrix, file.name, MATRIX_MARKET, options, runner, first=1)
+    return source._replace(directed=symmetry == "general" and not options.bipartite)
+
+
+def _parse_gml(file: File, encoding: str) -> tuple[Any, bool]:
+    """Nodes are known by their labels where each has its own, and otherwise by their ids."""
+    import networkx as nx
+
+    with text_file(file, encoding).open() as stream:
+        text = stream.read().decode("utf-8-sig")
+    directed = bool(re.search(r"\bdirected\s+1\b", re.sub(r'"[^"]*"|#.*', "", text)))
+    # As a directed multigraph, NetworkX keeps repeated edges and the way that each was written.
+    text = re.sub(r"\bgraph\s*\[", "graph [ directed 1 multigraph 1 ", text, count=1)
+    graph = nx.parse_gml(text, label=None)
+    labels = {node: str(label) for node, label in graph.nodes(data="label") if label not in (None, "")}
+    if len(set(labels.values())) == len(graph):
+        for _, facts in graph.nodes(data=True):
+            del facts["label"]
+        graph = nx.relabel_nodes(graph, labels)
+    return graph, directed
+
+
+def _parse_graphml(file: File) -> tuple[Any, bool]:
+    import networkx as nx
+
+    with file.open(file.compression()) as stream:
+        content = stream.read()
+    graph = nx.read_graphml(io.BytesIO(content), force_multigraph=True)
+    return graph, graph.is_directed()

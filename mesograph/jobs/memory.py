@@ -1,0 +1,102 @@
+"""How much memory each job needs, from the size of its graph."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Counts
+from mesograph.distributed_algos.graph import LARGEST_BLOCK_ENTRIES
+from mesograph.io.edges import input_size
+from mesograph.io.edges.numbering import HAND_ROWS
+from mesograph.io.graph import Graph
+from mesograph.jobs.options import InputOptions
+
+MB = 1 << 20
+USUAL_ROWS_PER_NODE = 10  # assumed before the input is read
+USUAL_PARTNERS = 60  # of a link in the line graph, likewise
+HUB_PARTNERS = 256  # a link keeps at most this many at each end
+
+
+class GraphSize(NamedTuple):
+    rows: int
+    nodes: int
+    entries: int  # two for each pair of neighbours
+    line_entries: int  # of the line graph, bounded at hubs
+    weighted: bool
+    directed: bool
+    text_ids: bool
+    guessed: bool  # the input has not been read, so the nodes and the line graph are assumed
+
+
+class Cost(NamedTuple):
+    """Bytes that a job needs beyond its graph."""
+
+    fixed: float  # the interpreter, libraries and compiled kernels
+    node: float
+    entry: float
+    line_entry: float
+    worker_node: float  # of `node`, what every worker holds for all the nodes and cannot spill
+
+
+JOBS = {
+    "stats": Cost(fixed=260 * MB, node=90, entry=0, line_entry=0, worker_node=16),
+    "spectrum": Cost(fixed=330 * MB, node=900, entry=8, line_entry=0, worker_node=64),
+    "communities": Cost(fixed=380 * MB, node=300, entry=12, line_entry=0, worker_node=40),
+    "overlap": Cost(fixed=380 * MB, node=300, entry=60, line_entry=4, worker_node=40),
+}
+GRAPH_NODE_BYTES = 20
+GRAPH_ENTRY_BYTES = 4
+WEIGHT_BYTES = 8
+TEXT_ID_BYTES = 16
+READ_ROW_BYTES = 22
+READ_WEIGHT_BYTES = 20
+READ_NODE_BYTES = 40
+READ_TEXT_NODE_BYTES = 130
+READ_TASK_ROW_BYTES = 16  # while a thread deals one hand of rows
+TASK_ENTRY_BYTES = 24  # while a thread works on one block
+
+
+class Estimate(NamedTuple):
+    peak: int  # bytes, when the job runs in one process
+    least_worker: int  # bytes that each worker needs even though blocks spill to the work directory
+
+
+def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
+    """Without each node's degree, the size of the line graph is assumed."""
+    structure, summary = graph.structure, graph.summary
+    line_entries = USUAL_PARTNERS * summary["edges"]
+    if degree is not None:
+        line_entries = int(degree @ np.clip(degree - 1, 0, HUB_PARTNERS))
+    traits = summary["weighted"], structure.directed, summary["text_ids"]
+    return GraphSize(
+        summary["rows"], structure.nodes, structure.entries, line_entries, *traits, guessed=False
+    )
+
+
+def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
+    """Before the input is read. None where its size cannot be told that cheaply."""
+    if isinstance(edges, Graph):
+        return size_of(edges)
+    size = input_size(edges, options)
+    if size is None:
+        return None
+    counts = size.rows, size.rows // USUAL_ROWS_PER_NODE + 2, 2 * size.rows, USUAL_PARTNERS * size.rows
+    return GraphSize(*counts, size.weighted, size.directed, size.text_ids, guessed=True)
+
+
+def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
+    """With default options. `threads` is of the one process for `peak`, and of a worker for `least_worker`."""
+    cost = JOBS[job]
+    weights = 2 if size.directed else int(size.weighted)
+    graph = size.entries * (GRAPH_ENTRY_BYTES + weights * WEIGHT_BYTES)
+    graph += size.nodes * (GRAPH_NODE_BYTES + size.text_ids * TEXT_ID_BYTES)
+    row_bytes = READ_ROW_BYTES + size.weighted * READ_WEIGHT_BYTES
+    hand_rows = min(size.rows, threads * HAND_ROWS)
+    reading = max(size.rows * row_bytes, graph) + hand_rows * READ_TASK_ROW_BYTES
+    reading += size.nodes * (READ_TEXT_NODE_BYTES if size.text_ids else READ_NODE_BYTES)
+    blocks = min(size.entries, threads * LARGEST_BLOCK_ENTRIES) * TASK_ENTRY_BYTES
+    working = graph + cost.node * size.nodes + cost.entry * size.entries + cost.line_entry * size.line_entries
+    worker = max(hand_rows * row_bytes, blocks + cost.worker_node * size.nodes)
+    return Estimate(int(cost.fixed + max(reading, working)), int(cost.fixed + worker))

@@ -1,0 +1,61 @@
+"""The `stats` job: degrees, components, the size of the line graph, and what each job would need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mesograph.distributed_algos.components import in_tiny_component
+from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.stats import assortativity, degrees, line_graph_size
+from mesograph.io.arrow import as_table
+from mesograph.io.graph import Graph, node_table
+from mesograph.jobs import memory
+from mesograph.jobs.options import StatsOptions
+from mesograph.jobs.outcome import Outcome
+
+
+def run(graph: Graph, options: StatsOptions, runner: Runner) -> Outcome:
+    structure = graph.structure
+    with runner.stage("stats"):
+        known = degrees(structure, runner)
+        columns = (
+            known._asdict() if structure.directed else {"degree": known.degree, "strength": known.strength}
+        )
+        line_graph = line_graph_size(structure, runner)
+        size = memory.size_of(graph, known.degree)
+        sizes = np.bincount(graph.component)
+        summary = {
+            **{name: _spread(values) for name, values in columns.items()},
+            "assortativity": assortativity(structure, known, runner),
+            "isolated_nodes": int((known.degree == 0).sum()),
+            "components": len(sizes),
+            "largest_component": int(sizes[0]),
+            "nodes_in_tiny_components": int(in_tiny_component(graph.component).sum()),
+            "line_graph": line_graph._asdict(),
+            "memory": {job: memory.estimate(job, size, runner.lanes).peak for job in memory.JOBS},
+        }
+        nodes = node_table(graph, {**columns, "component": graph.component}, runner)
+    return Outcome({"nodes": nodes}, summary)
+
+
+def degree_table(graph: Graph, runner: Runner) -> pa.Table:
+    """How many nodes have each degree that occurs."""
+    nodes = np.bincount(degrees(graph.structure, runner).degree)
+    degree = np.flatnonzero(nodes)
+    return as_table({"degree": degree, "nodes": nodes[degree]})
+
+
+def _spread(values: NDArray[Any]) -> dict[str, float]:
+    median, top = np.quantile(values, [0.5, 0.99]).tolist()
+    extremes = {"min": values.min().item(), "max": values.max().item()}
+    return {
+        **extremes,
+        "mean": float(values.mean()),
+        "std": float(values.std()),
+        "median": median,
+        "p99": top,
+    }
