@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats
+from mesograph.distributed_algos.compiled import kernel, prefetch
 from mesograph.distributed_algos.graph import spans
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block, random_rows
-from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
 
 TILE = 2048  # rows at a time, which then stay in the cache
 WELL_CONDITIONED = 0.03  # the least squared singular value that one more pass leaves orthonormal
@@ -74,20 +75,53 @@ def _measure_first(basis: Pieces, vectors: Held[Reals]) -> tuple[Floats, float]:
 
 def _measure(basis: Pieces, vectors: Reals) -> Floats:
     """`[basis, vectors]ᵀ vectors`."""
-    return np.concatenate(
-        [panel.T @ vectors for panel in (*(piece.get() for piece in basis), vectors)], dtype=float
-    )
+    sums = np.zeros((len(basis) + 1, WIDTH, WIDTH))
+    for total, panel in zip(sums, [*(piece.get() for piece in basis), vectors], strict=True):
+        _inner_products(panel, vectors, total)
+    return sums.reshape(-1, WIDTH)
+
+
+@kernel
+def _inner_products(panel: Reals, vectors: Reals, sums: Floats) -> None:
+    """Adds `panelᵀ vectors`. BLAS is slow on matrices this narrow."""
+    for start in range(0, len(panel), RUN):
+        for column in range(0, WIDTH, 4):
+            first = second = third = fourth = zeros(panel)
+            for row in range(start, min(start + RUN, len(panel))):
+                at, own = np.uint64(row), load(vectors, row)
+                prefetch(panel, row + RUN)
+                first = add_product(first, panel[at, column], own)
+                second = add_product(second, panel[at, column + 1], own)
+                third = add_product(third, panel[at, column + 2], own)
+                fourth = add_product(fourth, panel[at, column + 3], own)
+            add_into(sums, column, first)
+            add_into(sums, column + 1, second)
+            add_into(sums, column + 2, third)
+            add_into(sums, column + 3, fourth)
+
+
+@kernel
+def _add_mix(start: Reals, panel: Reals, mix: Reals, out: Reals) -> None:
+    """`out = start + panel @ mix`, where `start` may be `out`, or empty for zeros."""
+    for row in range(len(panel)):
+        prefetch(panel, row + RUN)
+        total = load(start, row) if len(start) else zeros(out)
+        for column in range(WIDTH):
+            total = add_product(total, panel[np.uint64(row), column], load(mix, column))
+        store(out, row, total)
 
 
 def _changed(change: _Change, span: slice, basis: Pieces, vectors: Held[Reals]) -> Held[Reals]:
-    rest = vectors.get().copy()
-    along = change.along.astype(rest.dtype).reshape(-1, WIDTH, WIDTH)
+    rest = vectors.get()
+    out = np.empty_like(rest)
+    along = (-change.along).astype(out.dtype).reshape(-1, WIDTH, WIDTH)
     for piece, amounts in zip(basis[len(basis) - len(along) :], along, strict=True):
-        rest -= piece.get() @ amounts
-    rest = rest @ change.mix.astype(rest.dtype)
+        _add_mix(rest, piece.get(), amounts, out)
+        rest = out
+    _add_mix(out[:0], rest, np.ascontiguousarray(change.mix, out.dtype), out)
     if change.refill.any():
-        rest += random_rows(span, rest.dtype, *change.seed) * change.refill
-    return hold(rest)
+        out += random_rows(span, out.dtype, *change.seed) * change.refill
+    return hold(out)
 
 
 def _change_and_measure(

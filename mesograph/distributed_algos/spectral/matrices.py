@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
-from mesograph.distributed_algos.compiled import kernel, weight_at
+from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.runner import Held, Runner, hold
-from mesograph.distributed_algos.spectral.operator import Operator, SparseRows
+from mesograph.distributed_algos.spectral.operator import Block, Operator
 from mesograph.distributed_algos.spectral.panels import Reals
+from mesograph.distributed_algos.spectral.strips import scaled_strips
 
 Matrix = Literal["correlation", "covariance"]
 
@@ -27,33 +27,19 @@ def graph_operator(graph: BlockGraph, matrix: Matrix, runner: Runner, tol: float
     outgoing, incoming, _ = strengths(graph, runner)
     total = float(outgoing.sum()) or 1.0
     unit = total / max(graph.entries, 1) if matrix == "covariance" else 1.0
-    sides = np.column_stack([outgoing, incoming])
+    sides = np.array([outgoing, incoming] if graph.directed else [outgoing])
     if matrix == "covariance":
         scales = np.full(sides.shape, unit**-0.5)
     else:
-        spread = np.sqrt(sides * np.maximum(1 - sides / total, 0))
+        spread = np.sqrt(sides) * np.sqrt(np.maximum(1 - sides / total, 0))
         scales = np.divide(1, spread, out=np.zeros(sides.shape), where=spread > 0)
     factors = (sides * scales / np.sqrt(total)).astype(precision)
     blocks = runner.map(partial(_scaled_block, runner.share((scales, factors))), graph.blocks)
     return Operator(blocks, graph.bounds, np.array([[0, -0.5], [-0.5, 0]]), unit, precision, graph.entries)
 
 
-def _scaled_block(shared: Held[tuple[Floats, Reals]], block: Held[Rows]) -> Held[SparseRows]:
+def _scaled_block(shared: Held[tuple[Floats, Reals]], block: Held[Rows]) -> Held[Block]:
     rows = block.get()
-    scales, factors = shared.get()
-    values = np.empty(len(rows.indices))
-    _scale_entries(*rows, scales, values)
-    return hold(SparseRows(*rows[:3], values.astype(factors.dtype, copy=False), factors[rows.nodes]))
-
-
-@kernel
-def _scale_entries(
-    first: int, indptr: Counts, indices: Ids, weights: Floats, reverse: Floats, scales: Floats, values: Floats
-) -> None:
-    for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
-            other = indices[entry]
-            value = weight_at(weights, entry) * scales[first + row, 0] * scales[other, 1]
-            if len(reverse):
-                value = (value + reverse[entry] * scales[other, 0] * scales[first + row, 1]) / 2
-            values[entry] = value
+    scales, factors = shared.get()  # outgoing first and incoming last, which may be the one row
+    strips = scaled_strips(rows, scales[0], scales[-1], factors.dtype.name)
+    return hold(Block(strips, np.column_stack([factors[0, rows.nodes], factors[-1, rows.nodes]])))

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
-from mesograph.distributed_algos.compiled import kernel, prefetch
+from mesograph.distributed_algos.arrays import Counts, Floats
+from mesograph.distributed_algos.compiled import kernel
 from mesograph.distributed_algos.graph import spans
 from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, write_panel
-from mesograph.distributed_algos.spectral.simd import WIDTH, add_product, load, store, zeros
+from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
+from mesograph.distributed_algos.spectral.strips import Strip
 
 T = TypeVar("T")
-AHEAD = 64  # entries between a prefetch and its use
-RUN = 256  # the most terms that are added in single precision before they join a total
 
 # The rows of `Panel.sums` after a recurrence: each column of the result times `current`, itself and F.
 WITH_CURRENT, WITH_ITSELF, WITH_FACTORS = 0, 1, slice(2, 4)
@@ -46,18 +45,15 @@ def recurrence(product: Any, current: Any = 0, previous: Any = 0) -> Floats:
     return weights
 
 
-class SparseRows(NamedTuple):
-    first: int
-    indptr: Counts
-    indices: Ids
-    values: Reals
+class Block(NamedTuple):
+    strips: list[Strip]
     factors: Reals  # these rows of F, which has two columns
 
 
 class Operator(NamedTuple):
     """`M = sparse + F coupling Fᵀ`."""
 
-    blocks: list[Held[SparseRows]]
+    blocks: list[Held[Block]]
     bounds: Counts
     coupling: Floats
     unit: float = 1.0
@@ -78,11 +74,10 @@ class Operator(NamedTuple):
 
     def dense(self, runner: Runner) -> Floats:
         blocks = [block.get() for block in self.blocks]
-        factors = np.concatenate([rows.factors for rows in blocks])
+        factors = np.concatenate([block.factors for block in blocks])
         matrix: Floats = factors @ self.coupling @ factors.T
-        for rows in blocks:
-            row = rows.first + np.repeat(np.arange(len(rows.factors)), np.diff(rows.indptr))
-            np.add.at(matrix, (row, rows.indices), rows.values)
+        for strip in (strip for block in blocks for strip in block.strips):
+            matrix[strip.coordinates()] += strip.values
         return matrix
 
 
@@ -95,60 +90,44 @@ def _recur_block(
     whole: Held[Reals] | None,
     weights: Reals,
     out: Reals,
-    block: Held[SparseRows],
+    block: Held[Block],
     current: Held[Reals],
     previous: Held[Reals],
 ) -> Floats:
-    sums = np.empty((4 * -(-len(out) // RUN), WIDTH), out.dtype)
-    vectors = out[:0] if whole is None else whole.get()
-    _recur_rows(*block.get()[1:], vectors, current.get(), previous.get(), weights, out, sums)
-    total: Floats = sums.reshape(-1, 4, WIDTH).sum(axis=0, dtype=np.float64)
-    return total
+    strips, factors = block.get()
+    terms = current.get(), previous.get(), factors
+    sums = np.zeros((4, WIDTH))
+    for strip in strips:
+        rows = slice(strip.first - strips[0].first, strip.first - strips[0].first + strip.rows)
+        product = terms[0][rows] if whole is None else strip.product(whole.get())
+        _recur_rows(product, terms[0][rows], terms[1][rows], factors[rows], weights, out[rows], sums)
+    return sums
 
 
 @kernel
 def _recur_rows(
-    indptr: Counts,
-    indices: Ids,
-    values: Reals,
-    factors: Reals,
-    vectors: Reals,
-    current: Reals,
-    previous: Reals,
-    weights: Reals,
-    out: Reals,
-    sums: Reals,
+    product: Reals, current: Reals, previous: Reals, factors: Reals, weights: Reals, out: Reals, sums: Floats
 ) -> None:
-    """With no `vectors`, the product is left out."""
-    last = len(indices) - 1
+    """The weights are a, b and c, and then what each factor is multiplied by."""
     nothing = zeros(out)
-    for run in range(len(sums) // 4):
+    for start in range(0, len(out), RUN):
         with_current = with_itself = with_first = with_second = nothing
-        for row in range(run * RUN, min((run + 1) * RUN, len(out))):
-            at = np.uint64(row)
-            first, second = factors[at, 0], factors[at, 1]
-            product = add_product(add_product(nothing, first, load(weights, 3)), second, load(weights, 4))
-            entry, end = indptr[at], indptr[np.uint64(row + 1)] if len(vectors) else 0
-            while entry < end:
-                part, stop = nothing, min(entry + RUN, end)
-                while entry < stop:
-                    prefetch(vectors, indices[np.uint64(min(entry + AHEAD, last))])
-                    neighbour = load(vectors, indices[np.uint64(entry)])
-                    part = add_product(part, values[np.uint64(entry)], neighbour)
-                    entry += 1
-                product = add_product(product, 1, part)
+        for row in range(start, min(start + RUN, len(out))):
+            first, second = factors[np.uint64(row), 0], factors[np.uint64(row), 1]
+            whole = add_product(load(product, row), first, load(weights, 3))
+            whole = add_product(whole, second, load(weights, 4))
             own = load(current, row)
             result = add_product(nothing, load(weights, 2), load(previous, row))
-            result = add_product(add_product(result, load(weights, 1), own), load(weights, 0), product)
+            result = add_product(add_product(result, load(weights, 1), own), load(weights, 0), whole)
             store(out, row, result)
             with_current = add_product(with_current, own, result)
             with_itself = add_product(with_itself, result, result)
             with_first = add_product(with_first, first, result)
             with_second = add_product(with_second, second, result)
-        store(sums, 4 * run, with_current)
-        store(sums, 4 * run + 1, with_itself)
-        store(sums, 4 * run + 2, with_first)
-        store(sums, 4 * run + 3, with_second)
+        add_into(sums, 0, with_current)
+        add_into(sums, 1, with_itself)
+        add_into(sums, 2, with_first)
+        add_into(sums, 3, with_second)
 
 
 class FunctionOperator(NamedTuple):

@@ -32,7 +32,7 @@ def write_panel(
     Threads write into one array, which saves joining the pieces for the next product.
     """
     places = spans(bounds)
-    whole = runner.share(_aligned(int(bounds[-1]), dtype)) if _shares_memory(runner) else None
+    whole = runner.share(aligned(int(bounds[-1]), dtype)) if _shares_memory(runner) else None
     pieces, sums = zip(*runner.map(partial(_write, function, whole, dtype), places, *columns), strict=True)
     return Panel(list(pieces), whole, np.sum(sums, axis=0))
 
@@ -49,7 +49,7 @@ def _write(
     return hold(out), sums
 
 
-def _aligned(rows: int, dtype: DTypeLike) -> Reals:
+def aligned(rows: int, dtype: DTypeLike) -> Reals:
     """A row that straddles two cache lines costs two scattered reads."""
     size = rows * WIDTH * np.dtype(dtype).itemsize
     room = np.empty(size + CACHE_LINE, np.uint8)

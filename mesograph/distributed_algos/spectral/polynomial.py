@@ -20,6 +20,7 @@ from mesograph.distributed_algos.spectral.simd import WIDTH
 GROWTH = 3.0  # ln of the gain at the last wanted eigenvalue; more wastes products
 LARGEST_GROWTH = 8.0  # ln of the gain at the first; more drowns the others in rounding
 LARGEST_DEGREE = 41
+BOLDNESS = 0.7
 
 
 class Polynomial(NamedTuple):
@@ -49,7 +50,7 @@ class Polynomial(NamedTuple):
         gain = np.maximum(values, 1)
         if self.degree == 1:
             return abs(self.radius) * residuals
-        return np.asarray(abs(self.radius) * residuals / gain * (1 / gain + 1 / self.degree))
+        return np.asarray(abs(self.radius) * residuals / gain * (1 / gain + 1 / self.degree) / 3)
 
 
 def choose_polynomial(density: Density, count: int, sign: int) -> Polynomial:
@@ -61,11 +62,15 @@ def choose_polynomial(density: Density, count: int, sign: int) -> Polynomial:
     plain = Polynomial(1, 0.0, sign * (max(top, -bottom) or 1.0))
     # Above a Gauss level lie at least the eigenvalues that the levels before it stand for.
     before = np.cumsum(counts, axis=1) - counts
-    enough = (before >= count + WIDTH + 2 * math.sqrt(count)) & (counts > 0)
+    needed = count + WIDTH + 2 * math.sqrt(count)
+    enough = (before >= needed) & (counts > 0)
     if not enough.any(axis=1).all():
         return plain
     probes, at = np.arange(len(levels)), enough.argmax(axis=1)
-    cut, last_wanted = np.median(levels[probes, at]), np.median(levels[probes, at - 1])
+    safe, last_wanted = levels[probes, at], levels[probes, at - 1]
+    # Where the level before stands for many more than are needed, most of the way up to it is safe too.
+    spare = np.clip((before[probes, at] - needed) / counts[probes, at - 1], 0, BOLDNESS)
+    cut, last_wanted = np.median(safe + spare * (last_wanted - safe)), np.median(last_wanted)
     bottom -= 0.01 * (top - bottom)
     centre, radius = (cut + bottom) / 2, (cut - bottom) / 2
     if radius <= 0 or last_wanted <= cut:

@@ -9,6 +9,7 @@ from numba.extending import intrinsic, models, register_model
 from numpy.typing import NDArray
 
 WIDTH = 8  # vectors that are multiplied at once
+RUN = 256  # the most terms that are added in single precision before they join a total
 
 Register = Any
 
@@ -50,6 +51,17 @@ def _store(_typing: Any, array: Any, row: Any, register: Any) -> Any:
     return (numba.void(array, row, register), generate) if array.layout == "C" else None
 
 
+def _add_into(_typing: Any, array: Any, row: Any, register: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        total, term = builder.load(address, align=1), arguments[2]
+        term = term if term.type == total.type else builder.fpext(term, total.type)
+        builder.store(builder.fadd(total, term), address, align=1)
+        return context.get_dummy_value()
+
+    return (numba.void(array, row, register), generate) if array.layout == "C" else None
+
+
 def _zeros(_typing: Any, array: Any) -> Any:
     def generate(context: Any, _builder: Any, signature: Any, _arguments: Any) -> Any:
         return ir.Constant(context.get_value_type(signature.return_type), None)
@@ -73,6 +85,7 @@ def _add_product(_typing: Any, total: Any, factor: Any, register: Any) -> Any:
 # Arrays are contiguous, with `WIDTH` columns. Nothing checks the row's bounds.
 load: Callable[[NDArray[Any], Any], Register] = intrinsic(_load)
 store: Callable[[NDArray[Any], Any, Register], None] = intrinsic(_store)
+add_into: Callable[[NDArray[Any], Any, Register], None] = intrinsic(_add_into)  # an array of float64
 zeros: Callable[[NDArray[Any]], Register] = intrinsic(_zeros)  # of the array's precision
 # total + factor * register, where the factor is a number or a register
 add_product: Callable[[Register, Any, Register], Register] = intrinsic(_add_product)
