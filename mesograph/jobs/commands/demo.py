@@ -1,0 +1,39 @@
+"""`mesograph demo`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from mesograph.jobs.flags import with_options
+from mesograph.jobs.options import RunOptions
+
+FIELDS, TEAMS, TEAM_SIZE = 6, 8, 50
+
+
+@with_options(RunOptions, without=("report", "overwrite", "checkpoint_seconds"))
+def command(
+    out: Annotated[str, typer.Argument(help="A folder for the graph and its result.")] = "mesograph-demo",
+    **options: Any,
+) -> None:
+    """Plant two scales of communities in a graph, find them, and draw the report."""
+    from mesograph.io.result_folder import REPORT
+    from mesograph.io.storage import redact
+    from mesograph.jobs.compare import compare
+    from mesograph.jobs.generate import generate
+    from mesograph.jobs.session import run_job
+
+    options |= {"overwrite": True}
+    shape = {"groups": (FIELDS, TEAMS), "size": TEAM_SIZE, "degrees": (1.5, 4.5, 9.5)}
+    edges, truth, _ = generate("hierarchical", f"{out}/graph", **shape, **options)
+    result = run_job("communities", edges, f"{out}/result", {**options, "report": True})
+    if options["quiet"]:
+        return
+    print(f"\nThe graph was planted with {FIELDS} groups of {TEAMS} groups of {TEAM_SIZE} nodes.")
+    for level, planted in enumerate((FIELDS, FIELDS * TEAMS), 1):
+        found = min(result.summary["scales"], key=lambda scale: abs(scale["communities"] - planted))
+        score = compare(result, truth, scale_a=found["scale"], scale_b=level).ami
+        print(
+            f"Scale {found['scale']} has {found['communities']} communities, with AMI {score:.3f} to the {planted}."
+        )
+    print(redact(f"Open {result.location}/{REPORT} in a browser."))
+    print("For your own graph: mesograph communities EDGES OUT --report")

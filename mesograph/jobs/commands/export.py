@@ -1,0 +1,28 @@
+"""`mesograph export`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from mesograph.jobs.flags import with_options
+from mesograph.jobs.options import RunOptions
+
+
+@with_options(RunOptions, without=("report", "checkpoint_seconds"))
+def command(
+    out: Annotated[str, typer.Argument(help="The folder or URL of a result.")],
+    file: Annotated[str, typer.Argument(help="The .graphml file to write.")],
+    scale: Annotated[int | None, typer.Option(help="By default, the recommended scale.")] = None,
+    top: Annotated[int | None, typer.Option(help="Keep only so many of the largest communities.")] = None,
+    community: Annotated[int | None, typer.Option(help="Write this community's own nodes and edges.")] = None,
+    edges: Annotated[str | None, typer.Option(help="For --community: the edge list again.")] = None,
+    **options: Any,
+) -> None:
+    """Write the graph of communities, or one community, as GraphML for Gephi."""
+    from mesograph.io.storage import redact
+    from mesograph.jobs.export import export
+
+    nodes, ties = export(out, file, scale=scale, top=top, community=community, edges=edges, **options)
+    if not options["quiet"]:
+        kind = "communities" if community is None else "nodes"
+        print(redact(f"Wrote {nodes:,} {kind} and {ties:,} edges to {file}."))
