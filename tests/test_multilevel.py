@@ -76,7 +76,7 @@ def test_the_optimiser_finds_the_brute_force_optimum_of_the_benefit(seed):
 def test_refined_parts_are_connected_across_blocks(seed):
     source = awkward_graph(seed, nodes=200, edges=500)
     level = first_level(block_graph(source, blocks=7), "modularity", RUNNER)
-    labels = move(level, np.arange(200, dtype=np.int32), 0.5, seed, RUNNER)
+    labels = move(level, np.arange(200, dtype=np.int32), 0.5, seed, RUNNER).labels
     parts = refine(level, labels, 0.5, seed, RUNNER)
     assert len(set(parts)) < 150
     assert len(set(zip(parts, labels, strict=True))) == len(set(parts))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids, sum_by
 from mesograph.distributed_algos.compiled import kernel, weight_at
 from mesograph.distributed_algos.graph import BlockGraph, Rows, Strengths, strengths
 from mesograph.distributed_algos.multilevel.contraction import merge_groups
@@ -46,11 +46,11 @@ def profile(
     top_nodes = np.full((count, TOP_NODES), -1, np.int32)
     _strongest(labels, inward, top_nodes)
 
-    inner, outgoing = np.bincount(labels, inward), np.bincount(labels, sums.outgoing)
+    inner, outgoing = sum_by(labels, inward), sum_by(labels, sums.outgoing)
     if graph.directed:
-        incoming = np.bincount(labels, sums.incoming)
+        incoming = sum_by(labels, sums.incoming)
     else:
-        incoming = outgoing = outgoing + np.bincount(labels, sums.loops)
+        incoming = outgoing = outgoing + sum_by(labels, sums.loops)
     total = float(outgoing.sum())
     modularity = (
         float(inner.sum() / total - ((outgoing / total) * (incoming / total)).sum()) if total else 0.0

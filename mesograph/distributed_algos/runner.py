@@ -140,7 +140,8 @@ class Runner:
         """Run a driver of many rounds, inside one task if its graph is small. It must not return a `Held`."""
         if entries >= self.alone_below:
             return driver(self)
-        return self.map(_drive_alone, [driver])[0].get()
+        held: Held[T] = self.map(_drive_alone, [driver])[0]
+        return held.get()
 
     def iterate(
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]

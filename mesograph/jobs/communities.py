@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Floats, Ids
+from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
 from mesograph.distributed_algos.multilevel.level import first_level
 from mesograph.distributed_algos.partition import Profile, likeness, modularity
@@ -58,7 +58,7 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
         if stability:
             columns["stability"] = stability[found.recommended]
             means = [
-                np.bincount(labels, each) / np.bincount(labels)
+                sum_by(labels, each) / np.bincount(labels)
                 for labels, each in zip(found.labels, stability, strict=True)
             ]
             communities = communities.append_column("stability", as_arrow(np.concatenate(means)))

@@ -1,4 +1,4 @@
-"""Merging groups of nodes: each block sums its own rows, and hands each slice to the block that will hold it."""
+"""Merging groups of nodes: each block sums its own rows, and hands the sums to their new blocks."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def contract(level: Level, groups: Ids, runner: Runner) -> Level:
 def merge_groups(
     blocks: list[Held[Any]], read: Callable[[Held[Any]], Links], groups: Ids, work: Floats, runner: Runner
 ) -> tuple[list[Held[Links]], Counts, int]:
-    """Add up rows and columns by group: the blocks, their bounds and their entries. `work` sizes each group."""
+    """Add up rows and columns by group, into blocks, bounds and entries. `work` sizes each group."""
     done = np.cumsum(work)
     cuts = np.unique(
         [0, *np.searchsorted(done, np.arange(1, len(blocks)) * (done[-1] / len(blocks))), len(work)]

@@ -49,11 +49,13 @@ def with_count(level: Level, count: int, seed: int, runner: Runner, resolution: 
 def settle(
     level: Level, labels: Ids, count: int, seed: int, runner: Runner, resolution: float | None = None
 ) -> Ids:
-    """Polish a partition by local moves, ending with `count` connected communities if it has that many pieces."""
+    """Polish by local moves, ending with `count` connected communities if there are that many pieces."""
     if resolution is None:
         resolution = natural_resolution(level, labels, runner)
     labels = merge_down(level, largest_first(labels), count, resolution, runner)
-    labels = move(level, labels, resolution, seed, runner, enough=ENOUGH_BACK * level.weight, keep_count=True)
+    labels = move(
+        level, labels, resolution, seed, runner, enough=ENOUGH_BACK * level.weight, keep_count=True
+    ).labels
     return merge_down(level, connected(level, labels, runner), count, resolution, runner)
 
 

@@ -7,7 +7,7 @@ from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singl
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch, scramble, weight_at
 
 # A move must gain this share of the node's tie to its community, or rounding could make nodes cycle.
-LEAST_GAIN = 1e-9
+LEAST_GAIN = 1e-6
 LOOK_AHEAD = 24
 
 
@@ -18,35 +18,34 @@ def turn_of(node: int, seed: int, turns: int) -> int:
 
 
 @inline
-def _transfer(ledger: Floats, mass: Floats, node: int, community: int, sign: float) -> None:
+def _transfer(totals: Floats, mass: Floats, node: int, source: int, target: int) -> None:
     for side in range(mass.shape[1]):
-        ledger[at(community), side + 1] += sign * mass[at(node), side]
+        totals[at(source), side] -= mass[at(node), side]
+        totals[at(target), side] += mass[at(node), side]
 
 
 @inline
-def _score(ledger: Floats, terms: Singles, community: int, outgoing: float, incoming: float) -> float:
-    place = at(community)
-    expected = outgoing * ledger[place, ledger.shape[1] - 1] + incoming * ledger[place, 1]
+def _score(tie: float, expected: float, terms: Singles, community: int) -> float:
     if len(terms):
-        return float(terms[place, 0] * ledger[place, 0] - terms[place, 1] * expected + terms[place, 2])
-    return float(ledger[place, 0] - expected)
+        place = at(community)
+        return float(terms[place, 0] * tie - terms[place, 1] * expected + terms[place, 2])
+    return tie - expected
 
 
 @kernel
-def fill_ledger(ledger: Floats, mass: Floats, labels: Ids) -> None:
-    """Column 0 of the ledger is scratch; the others total each community's mass, beside it in the cache."""
+def add_up(totals: Floats, mass: Floats, labels: Ids) -> None:
     for node in range(len(labels)):
-        _transfer(ledger, mass, node, labels[node], 1.0)
+        for side in range(mass.shape[1]):
+            totals[at(labels[node]), side] += mass[node, side]
 
 
 @kernel
-def restore(ledger: Floats, mass: Floats, labels: Ids, frozen: Ids, first: int, last: int) -> None:
-    """Take back a block's moves. Masses lie on a grid that makes their sums exact."""
-    for node in range(first, last):
-        if labels[node] != frozen[node]:
-            _transfer(ledger, mass, node, labels[node], -1.0)
-            _transfer(ledger, mass, node, frozen[node], 1.0)
-            labels[node] = frozen[node]
+def relabel(totals: Floats, mass: Floats, labels: Ids, nodes: Ids, communities: Ids) -> None:
+    """Move nodes, and their mass in the communities' totals. Masses lie on a grid that keeps those exact."""
+    for index in range(len(nodes)):
+        node = nodes[index]
+        _transfer(totals, mass, node, labels[at(node)], communities[index])
+        labels[at(node)] = communities[index]
 
 
 @kernel
@@ -69,7 +68,8 @@ def move_nodes(
     mass: Floats,
     resolution: float,
     labels: Ids,
-    ledger: Floats,
+    totals: Floats,
+    ties: Singles,
     candidates: Ids,
     woken: Flags,
     within: Ids,
@@ -87,7 +87,7 @@ def move_nodes(
     With `terms`, each community has its own factors for the tie and the expected tie, and a bonus.
     """
     last = first + len(indptr) - 1
-    side = mass.shape[1]  # of the ledger's incoming column
+    side = mass.shape[1] - 1  # the incoming column
     refining = len(within) > 0
     may_leave = not len(spare) and not len(terms)
     gained = 0.0
@@ -95,57 +95,70 @@ def move_nodes(
         if position + 4 < len(rows):
             prefetch(indices, indptr[at(rows[position + 4])])
             ahead = at(rows[position + 2])
+            prefetch(totals, labels[at(first) + ahead])
             for entry in range(indptr[ahead], min(indptr[ahead + at(1)], indptr[ahead] + LOOK_AHEAD)):
                 prefetch(labels, indices[at(entry)])
         row = rows[position]
         node = first + row
         own = labels[at(node)]
-        outgoing, incoming = mass[at(node), 0], mass[at(node), side - 1]
-        if refining and (own != node or ledger[at(own), 1] != outgoing or ledger[at(own), side] != incoming):
+        outgoing, incoming = mass[at(node), 0], mass[at(node), side]
+        others_out, others_in = totals[at(own), 0] - outgoing, totals[at(own), side] - incoming
+        alone = others_out + others_in == 0
+        if (refining and not (alone and own == node)) or (len(spare) and spare[own] <= 0):
             continue
-        if len(spare) and spare[own] <= 0:
-            continue
-        begin, end = indptr[at(row)], indptr[at(row + 1)]
-        count = 0
-        for entry in range(begin, end):
-            other = indices[at(entry)]
-            community = labels[at(other)]
-            tie = ledger[at(community), 0]
-            candidates[at(count)] = community
-            count += tie == 0.0
-            ledger[at(community), 0] = tie + (weight_at(weights, entry) if other != node else 0.0)
 
-        _transfer(ledger, mass, node, own, -1.0)
+        # Gathering first lets the scattered reads overlap.
+        begin, count = indptr[at(row)], indptr[at(row + 1)] - indptr[at(row)]
+        loop = -1
+        for index in range(count):
+            other = indices[at(begin + index)]
+            community = labels[at(other)]
+            candidates[at(index)] = community
+            loop = index if other == node else loop
+            prefetch(ties, community)
+            if alone:
+                prefetch(totals, community)
+        for index in range(count):
+            if index != loop:
+                ties[at(candidates[at(index)])] += np.float32(weight_at(weights, begin + index))
+
         outgoing *= resolution / 2
         incoming *= resolution / 2
-        staying = _score(ledger, terms, own, outgoing, incoming)
-        best, best_score = own, staying + LEAST_GAIN * ledger[at(own), 0]
-        if best_score < 0 and may_leave and ledger[at(node), 1] + ledger[at(node), side] == 0:
+        tie, ties[at(own)] = float(ties[at(own)]), 0
+        staying = _score(tie, outgoing * others_in + incoming * others_out, terms, own)
+        best, best_score = own, staying + LEAST_GAIN * tie
+        if best_score < 0 and may_leave and totals[at(node), 0] + totals[at(node), side] == 0:
             best, best_score = node, 0.0
+        least_tie = 0.0 if len(terms) else max(best_score, 0.0)  # a score is at most the tie
         for index in range(count):
             community = candidates[at(index)]
             place = at(community)
-            score = _score(ledger, terms, community, outgoing, incoming)
-            ledger[place, 0] = 0.0
-            if score > best_score:
-                if refining and (
-                    within[place] != within[at(node)]
-                    # Another block may be moving that part's founder now, which would disconnect it.
-                    or (not first <= community < last and turn_of(community, seed, turns) == turn)
-                ):
-                    continue
-                best, best_score = community, score
-        _transfer(ledger, mass, node, best, 1.0)
+            tie, ties[place] = float(ties[place]), 0
+            if tie <= least_tie:
+                continue
+            score = _score(
+                tie, outgoing * totals[place, side] + incoming * totals[place, 0], terms, community
+            )
+            if score <= best_score:
+                continue
+            if refining and (
+                within[place] != within[at(node)]
+                # Another block may be moving that part's founder now, which would disconnect it.
+                or (not first <= community < last and turn_of(community, seed, turns) == turn)
+            ):
+                continue
+            best, best_score = community, score
+            least_tie = 0.0 if len(terms) else max(score, 0.0)
         if best == own:
             continue
+        _transfer(totals, mass, node, own, best)
         labels[at(node)] = best
         gained += 2 * (best_score - staying)
         if len(spare):
             spare[own] -= 1
         if not refining:
-            for entry in range(begin, end):
-                other = indices[at(entry)]
-                woken[at(other)] |= labels[at(other)] != best
+            for index in range(count):
+                woken[at(indices[at(begin + index)])] |= candidates[at(index)] != best
     return gained
 
 

@@ -1,7 +1,7 @@
 """One level of the optimiser: a symmetric weighted graph and a null model.
 
 The quality of a partition is `Σ_c (W_cc − resolution × out_c × in_c)`, where `W_cc` sums the weights inside
-community `c`, and `out_c` and `in_c` sum its nodes' masses. Modularity and F differ only in weights and masses.
+community `c`, and `out_c` and `in_c` sum its nodes' masses. Modularity and F differ only in these.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids, sum_by
 from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.multilevel import kernels
 from mesograph.distributed_algos.runner import Held, Runner, hold
@@ -67,7 +67,7 @@ def first_level(
     loop_factor = 2.0 if objective == "modularity" and not graph.directed else 1.0  # as NetworkX counts loops
     unit = float(strength[:, 0].sum()) / max(graph.entries, 1) or 1.0
     strength = ((strength + (loop_factor - 1) * sums.loops[:, None]) / unit).astype(np.float32).astype(float)
-    total = strength[:, 0].sum() if component is None else np.bincount(component, strength[:, 0])[component]
+    total = strength[:, 0].sum() if component is None else sum_by(component, strength[:, 0])[component]
     total = np.maximum(total, np.finfo(float).tiny).reshape(-1, 1)
     rescale = np.empty((0, 1))
     if objective == "correlation":
@@ -114,9 +114,11 @@ def _symmetrise(
     return hold(Links(rows.first, rows.indptr, rows.indices, weights))
 
 
-def group_sums(labels: Ids, values: Floats, groups: int = 0) -> Floats:
+def group_sums(labels: Ids, values: Floats) -> Floats:
     """Add up the rows of `values` by label."""
-    return np.column_stack([np.bincount(labels, column, groups) for column in values.T])
+    sums = np.zeros((int(labels.max()) + 1, values.shape[1]))
+    kernels.add_up(sums, values, labels)
+    return sums
 
 
 def inner_weights(level: Level, labels: Ids, runner: Runner) -> Floats:

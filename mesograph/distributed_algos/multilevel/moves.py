@@ -38,6 +38,11 @@ class Moves(NamedTuple):
     communities: Ids
 
 
+class Moved(NamedTuple):
+    labels: Ids
+    gain: float
+
+
 def move(
     level: Level,
     labels: Ids,
@@ -49,7 +54,7 @@ def move(
     waiting: Flags | None = None,
     keep_count: bool = False,
     terms: Floats | None = None,
-) -> Ids:
+) -> Moved:
     """Move nodes until none gains, or a sweep gains under `enough`. A move wakes the node's neighbours.
 
     Labels come back named after nodes, with gaps. With `keep_count`, no community is made or emptied.
@@ -58,13 +63,14 @@ def move(
     node_terms = runner.share(NO_TERMS if terms is None else terms.astype(np.float32)[labels])
     labels = _named_after_members(labels)
     waiting = np.ones(level.nodes, bool) if waiting is None else waiting
-    nothing = runner.share(NO_IDS)
+    nothing, gain = runner.share(NO_IDS), 0.0
     for sweep in range(MOST_SWEEPS):
         rules = Rules(resolution, seed * MOST_SWEEPS + sweep, nothing, keep_count, node_terms)
         labels, waiting, gained = _sweep(level, labels, waiting, rules, runner)
+        gain += gained
         if gained <= enough:
             break
-    return labels
+    return Moved(labels, gain)
 
 
 def refine(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
@@ -112,15 +118,24 @@ class _Desk:
 
     def __init__(self, mass: Floats, labels: Ids, rules: Rules) -> None:
         self.mass, self.labels, self.rules = mass, labels.copy(), rules
-        self.ledger = np.zeros((len(labels), 1 + mass.shape[1]))
-        kernels.fill_ledger(self.ledger, mass, labels)
+        self.totals: Floats = np.zeros(mass.shape)
+        kernels.add_up(self.totals, mass, labels)
+        self.ties: Singles = np.zeros(len(labels), np.float32)
         self.woken = np.zeros(len(labels), bool)
         self.spare = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
-        self.candidates = np.empty(len(labels) + 2, np.int32)
+        self.candidates = np.empty(len(labels), np.int32)
 
     def move(self, links: Links, rows: Ids, turn: int) -> float:
         resolution, seed, within, _, terms = self.rules
-        state = (self.labels, self.ledger, self.candidates, self.woken, within.get(), self.spare.copy())
+        state = (
+            self.labels,
+            self.totals,
+            self.ties,
+            self.candidates,
+            self.woken,
+            within.get(),
+            self.spare.copy(),
+        )
         return kernels.move_nodes(*links, rows, self.mass, resolution, *state, terms.get(), seed, turn, TURNS)
 
 
@@ -149,5 +164,5 @@ def _take_turn(
         moved = (first + np.flatnonzero(desk.labels[first:last] != frozen[first:last])).astype(np.int32)
         moves.append(Moves(moved, desk.labels[moved]))
         if block is not blocks[-1]:
-            kernels.restore(desk.ledger, desk.mass, desk.labels, frozen, first, last)
+            kernels.relabel(desk.totals, desk.mass, desk.labels, moved, frozen[moved])
     return hold((Moves(*map(np.concatenate, zip(*moves, strict=True))), np.packbits(desk.woken), gains))

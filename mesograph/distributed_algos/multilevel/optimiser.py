@@ -19,42 +19,39 @@ from mesograph.distributed_algos.runner import Held, Runner
 WARM_UP = (32.0, 8.0, 2.0)
 # Sweeps stop once they gain less than this share of the total weight.
 ENOUGH_FIRST, ENOUGH_DOWN, ENOUGH_BACK = 1e-2, 1e-3, 1e-4
+WORTH_A_CYCLE = 1e-3
 SMALL_ENTRIES = 1 << 17
 MOST_STARTS, MOST_CYCLES = 12, 8
 
 
 class Search(NamedTuple):
     labels: Ids
-    cycles: int  # still to run
+    slack: tuple[float, ...]  # what each level gained on the way back, finest first
 
 
-def optimise(level: Level, resolution: float, seed: int, runner: Runner, start: Ids | None = None) -> Ids:
+def optimise(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
     """A partition of high quality. Its communities are connected, and numbered largest first."""
-    if level.entries < SMALL_ENTRIES:
-        return runner.drive(partial(_best_of_several, level, resolution, seed, start), level.entries)
-    shared = None if start is None else runner.share(start)
-    return runner.drive(partial(_two_cycles, level, resolution, seed, shared), level.entries)
+    driver = _best_of_several if level.entries < SMALL_ENTRIES else _large
+    return runner.drive(partial(driver, level, resolution, seed), level.entries)
 
 
-def _two_cycles(level: Level, resolution: float, seed: int, start: Held[Ids] | None, runner: Runner) -> Ids:
-    def begin() -> Search:
-        return Search(first_cycle(level, resolution, seed, runner) if start is None else start.get(), 1)
-
-    def step(search: Search) -> Search:
+def _large(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
+    labels, slack = runner.once(partial(first_cycle, level, resolution, seed, runner))
+    # Where fine groups had no wish to change community, a second cycle finds nothing.
+    if sum(slack[:2]) > WORTH_A_CYCLE * level.weight:
         runner.tell("refining", 0.6)
-        return Search(cycle(level, search.labels, resolution, seed + 1, runner), search.cycles - 1)
+        labels = runner.once(partial(cycle, level, labels, resolution, seed + 1, runner))
+    return connected(level, labels, runner)
 
-    return connected(level, runner.iterate(begin, step, lambda search: not search.cycles).labels, runner)
 
-
-def _best_of_several(level: Level, resolution: float, seed: int, start: Ids | None, runner: Runner) -> Ids:
+def _best_of_several(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
     """A small graph has few nodes to average luck over, and can afford several starts and more cycles."""
-    starts = min(MOST_STARTS, SMALL_ENTRIES // max(level.entries, 1)) if start is None else 1
+    starts = min(MOST_STARTS, SMALL_ENTRIES // max(level.entries, 1))
     found = []
     for attempt in range(starts):
         base = (seed * MOST_STARTS + attempt) * MOST_CYCLES
         warm_up = WARM_UP[attempt % (len(WARM_UP) + 1) :]
-        labels = first_cycle(level, resolution, base, runner, warm_up) if start is None else start
+        labels = first_cycle(level, resolution, base, runner, warm_up).labels
         score = quality(level, labels, resolution, runner)
         for number in range(1, MOST_CYCLES):
             labels = cycle(level, labels, resolution, base + number, runner)
@@ -77,22 +74,27 @@ def first_cycle(
     runner: Runner,
     warm_up: tuple[float, ...] = WARM_UP,
     enough: float = ENOUGH_FIRST,
-) -> Ids:
-    """From lone nodes: merge whole communities, level by level, while the resolution falls to the one wanted."""
+) -> Search:
+    """From lone nodes: merge whole communities while the resolution falls to the one wanted."""
     alone = np.arange(level.nodes, dtype=np.int32)
     raised = resolution * (warm_up[0] if warm_up else 1.0)
-    labels = runner.once(partial(move, level, alone, raised, seed, runner, enough=enough * level.weight))
+    labels = runner.once(
+        partial(move, level, alone, raised, seed, runner, enough=enough * level.weight)
+    ).labels
     groups, _ = numbered(labels, labels)
     count = int(groups.max()) + 1
     if warm_up and count > 0.9 * level.nodes:
         return first_cycle(level, resolution, seed, runner, warm_up[1:], enough)
     if count == level.nodes:
-        return labels
+        return Search(labels, ())
     coarse = contract(level, groups, runner)
     deeper = partial(first_cycle, coarse, resolution, seed + 1, warm_up=warm_up[1:], enough=ENOUGH_DOWN)
-    labels = runner.drive(deeper, coarse.entries)[groups]
+    labels, slack = runner.drive(deeper, coarse.entries)
     del coarse, deeper
-    return move(level, labels, resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
+    labels, gain = move(
+        level, labels[groups], resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight
+    )
+    return Search(labels, (gain, *slack))
 
 
 def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
@@ -101,20 +103,20 @@ def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runne
     if len(homes) > 0.95 * level.nodes:
         groups, homes = numbered(labels, labels)
     if len(homes) == level.nodes:
-        return move(level, labels, resolution, seed, runner)
+        return move(level, labels, resolution, seed, runner).labels
     coarse = contract(level, groups, runner)
     labels = runner.drive(partial(_descend, coarse, runner.share(homes), resolution, seed), coarse.entries)
     del coarse
-    return move(level, labels[groups], resolution, seed + 1, runner, enough=ENOUGH_BACK * level.weight)
+    return move(level, labels[groups], resolution, seed + 1, runner, enough=ENOUGH_BACK * level.weight).labels
 
 
 def _descend(level: Level, homes: Held[Ids], resolution: float, seed: int, runner: Runner) -> Ids:
-    labels = move(level, homes.get(), resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
+    labels = move(level, homes.get(), resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight).labels
     return cycle(level, labels, resolution, seed + 3, runner)
 
 
 def numbered(parts: Ids, labels: Ids) -> tuple[Ids, Ids]:
-    """Number the parts so that a community's are adjacent, and so share a block. Also each part's community."""
+    """Number the parts so that those of one community share a block. Also gives each part's community."""
     home = np.full(int(parts.max()) + 1, -1, np.int64)
     home[parts] = labels
     used = np.flatnonzero(home >= 0)

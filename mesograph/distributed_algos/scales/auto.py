@@ -10,17 +10,23 @@ from mesograph.distributed_algos.arrays import Ids
 from mesograph.distributed_algos.graph import BlockGraph
 from mesograph.distributed_algos.multilevel.count import settle, with_count
 from mesograph.distributed_algos.multilevel.level import first_level
+from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import least_saving, saving_of
 from mesograph.distributed_algos.scales.hierarchy import around, inserted
 from mesograph.distributed_algos.scales.methods import is_significant
 from mesograph.distributed_algos.scales.scale import Scale, Scales
-from mesograph.distributed_algos.scales.split import Split, best_split, better, polished
-from mesograph.distributed_algos.scales.survey import Matrix, Surveyor
+from mesograph.distributed_algos.scales.split import Split, best_split, better, mixed, polished
+from mesograph.distributed_algos.scales.survey import Surveyor
 from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
-from mesograph.distributed_algos.scales.tiers import by_tiers, with_fallback
+from mesograph.distributed_algos.scales.tiers import by_tiers
+from mesograph.distributed_algos.spectral.matrices import Matrix
 
 LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
+DECISIVE = 10.0  # nats
+# A gap counts if it has this share of the widest one's width. The widest one's scale is recommended if it has
+# this share of the best saving, since two kinds of evidence then speak for it.
+WIDE_GAP, NEAR_BEST = 0.6, 0.85
 
 
 def find_scales(
@@ -78,7 +84,7 @@ def _described(
     component = terrain.region
     with runner.stage("scales"):
         alone = bool((component == 0).mean() >= LOPSIDED)
-        labels = runner.once(partial(with_fallback, graph, component, split, alone, seed, runner))
+        labels = runner.once(partial(_with_fallback, graph, component, split, alone, seed, runner))
         if not split.significant.any():
             apart = not alone and labels.max() == component.max() and _components_stand_out(terrain)
             evidence = {"components": len(terrain.weight)} if apart else {"multilevel": 1.0}
@@ -86,6 +92,23 @@ def _described(
         middle = Scale(labels, {"description_length": float(split.saving[split.significant].sum())})
         scales, position = around(terrain, middle, seed, runner) if nested else ([middle], 0)
         return Scales(scales, position, True)
+
+
+def _with_fallback(
+    graph: BlockGraph, component: Ids, split: Split, alone: bool, seed: int, runner: Runner
+) -> Ids:
+    """The significant splits, and elsewhere each component's own partition at resolution 1.
+
+    A component that is decisively without structure stays whole, since it is a community itself, unless it is
+    `alone`: nearly all of the graph.
+    """
+    open_question = ~split.significant & (split.saving > -DECISIVE)
+    open_question[0] |= alone and not split.significant[0]
+    labels = mixed(split.significant[component], split.labels, component)
+    if open_question.any():
+        plain = optimise(first_level(graph, "modularity", runner, component), 1.0, seed, runner)
+        labels = mixed(open_question[component], plain, labels)
+    return labels
 
 
 def _components_stand_out(terrain: Terrain) -> bool:
@@ -103,23 +126,33 @@ def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split
     known = [scale.count for scale in found.scales] if found.significant else []
     extra = [
         scale
-        for scale in surveyor.scales_besides(known, terrain.level)
+        for scale in surveyor.scales_besides(known, terrain.level, WIDE_GAP)
         if np.bincount(scale.labels).max() < LOPSIDED * graph.nodes
     ]
     with runner.stage("scales"):
         best = split
         for scale in extra:
             best = better(terrain, best, polished(terrain, scale.labels, seed, runner)[0])
-    if best.saving[best.significant].sum() > 1.01 * split.saving[split.significant].sum():
+    best_saving = best.saving[best.significant].sum()
+    if best_saving > 1.01 * split.saving[split.significant].sum():
         found = _described(graph, terrain, best, seed, nested, runner)
     if extra and not found.significant:
-        found = Scales(
-            [max(extra, key=lambda scale: saving_of(terrain, scale.labels, runner).sum())], 0, True
-        )
-    scales, chosen = found.scales, found.scales[found.recommended]
-    for scale in extra if nested else []:
+        found = Scales(extra[:1], 0, True)
+    if not found.significant:
+        return found._replace(survey=surveyor.survey())
+
+    scales, chosen = found.scales, found.scales[found.recommended].count
+    for scale in extra:
         scales = inserted(scales, scale)
-    position = next(index for index, scale in enumerate(scales) if scale is chosen)
-    if found.significant:
-        scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
+    scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
+    position = [scale.count for scale in scales].index(chosen)
+    widest = max(range(len(scales)), key=lambda index: scales[index].evidence.get("eigengap", 0))
+    if (
+        scales[widest].evidence.get("eigengap", 0) > scales[position].evidence.get("eigengap", 0)
+        and widest < position
+        and saving_of(terrain, scales[widest].labels, runner).sum() >= NEAR_BEST * best_saving
+    ):
+        position = widest
+    if not nested:
+        scales, position = [scales[position]], 0
     return found._replace(scales=scales, recommended=position, survey=surveyor.survey())

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Floats, Ids
+from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.compiled import kernel
 from mesograph.distributed_algos.multilevel.level import inner_weights
 from mesograph.distributed_algos.runner import Runner
@@ -33,7 +33,7 @@ class Tally(NamedTuple):
         return np.maximum(self.mass**2 - self.squares, 0)
 
     def merged(self, groups: Ids, inner: Floats) -> Tally:
-        size, mass, squares = (np.bincount(groups, values) for values in (self.size, self.mass, self.squares))
+        size, mass, squares = (sum_by(groups, values) for values in (self.size, self.mass, self.squares))
         return Tally(label_of_groups(groups, self.region), size, inner, mass, squares)
 
 
@@ -43,13 +43,11 @@ def lone_nodes(terrain: Terrain) -> Tally:
 
 
 def tally(terrain: Terrain, labels: Ids, runner: Runner) -> Tally:
-    return lone_nodes(terrain).merged(
-        labels, np.bincount(labels, inner_weights(terrain.level, labels, runner))
-    )
+    return lone_nodes(terrain).merged(labels, sum_by(labels, inner_weights(terrain.level, labels, runner)))
 
 
 class Fit:
-    """The planted partition model fitted to a tally. Attributes are for each region, unless they say otherwise."""
+    """The model fitted to a tally. Attributes are for each region, or with `each_` for each community."""
 
     def __init__(self, terrain: Terrain, counts: Tally) -> None:
         self.counts, self.dispersion = counts, terrain.dispersion
@@ -65,7 +63,7 @@ class Fit:
         self.inner_rate = np.maximum((self.inner + 0.5) / (self.expected + 0.5), 1.01 * self.outer_rate)
 
     def total(self, values: Floats) -> Floats:
-        return np.bincount(self.counts.region, values, len(self.edges))
+        return sum_by(self.counts.region, values, len(self.edges))
 
     def saving(self) -> Floats:
         """With a rate for each community or one for all, whichever is shorter."""

@@ -82,7 +82,7 @@ def _evidence(terrain: Terrain, split: Split) -> dict[str, float]:
 
 
 def inserted(scales: list[Scale], new: Scale) -> list[Scale]:
-    """The scales with one more, made to nest exactly. It is left out if that spoils it, or it adds nothing."""
+    """The scales with one more, made to nest exactly. It is left out if that spoils it or it is a twin."""
     position = sum(scale.count < new.count for scale in scales)
     labels = new.labels
     if position < len(scales):

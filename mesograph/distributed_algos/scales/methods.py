@@ -15,12 +15,15 @@ from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import least_saving, saving_of
 from mesograph.distributed_algos.scales.scale import Scale, Scales
-from mesograph.distributed_algos.scales.survey import Matrix, Surveyor
+from mesograph.distributed_algos.scales.survey import Surveyor
 from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
+from mesograph.distributed_algos.spectral.matrices import Matrix
 
-# A gap that only cuts off dangling groups gives a modularity far below the optimiser's.
-FAIR_SHARE = 0.5
+WIDE_GAP = 0.25  # of the widest one's width
+# A gap that only cuts off dangling groups gives a small share of the optimiser's modularity. One that is not
+# significant must come close to it.
+FAIR_SHARE, CLOSE_SHARE = 0.5, 0.95
 
 
 def is_significant(terrain: Terrain, labels: Ids, runner: Runner) -> bool:
@@ -89,12 +92,21 @@ def _spectral(
         found = _judged(level, component, Scale(labels, {"requested": k}), runner)
         return found._replace(notes=notes, survey=surveyor.survey())
 
-    marked = surveyor.scales_besides([], level)
+    marked = surveyor.scales_besides([], level, WIDE_GAP, insist=True)
     with runner.stage("communities"):
         plain = Scale(optimise(level, 1.0, seed, runner), {"multilevel": 1.0})
-        least = FAIR_SHARE * quality(level, plain.labels, 1.0, runner)
-        marked = [scale for scale in marked if quality(level, scale.labels, 1.0, runner) > least]
-    if not marked:
-        return Scales([plain], 0, False, survey=surveyor.survey())
-    order = sorted(range(len(marked)), key=lambda index: marked[index].count)
-    return Scales([marked[index] for index in order], order.index(0), True, survey=surveyor.survey())
+        best = quality(level, plain.labels, 1.0, runner)
+        marked = [scale for scale in marked if quality(level, scale.labels, 1.0, runner) > FAIR_SHARE * best]
+    if marked:
+        order = sorted(range(len(marked)), key=lambda index: marked[index].count)
+        return Scales([marked[index] for index in order], order.index(0), True, survey=surveyor.survey())
+
+    # A small graph has gaps as wide by chance, so there the paper's rule is all that there is to go by.
+    for gap in [] if any(gap.significant for gap in surveyor.gaps) else surveyor.gaps[:1]:
+        scale = Scale(surveyor.clustered(gap.communities, level), {"eigengap": gap.width})
+        judged = _judged(level, component, scale, runner)
+        share = FAIR_SHARE if judged.significant else CLOSE_SHARE
+        if quality(level, scale.labels, 1.0, runner) > share * best:
+            return judged._replace(survey=surveyor.survey())
+    note = "No eigengap marks a scale, so this is the optimiser's partition at resolution 1."
+    return Scales([plain], 0, False, (note,), surveyor.survey())

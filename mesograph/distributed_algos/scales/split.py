@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Flags, Floats, Ids
+from mesograph.distributed_algos.arrays import Flags, Floats, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
 from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.level import inner_weights
@@ -43,7 +43,10 @@ class Rung(NamedTuple):
 
 
 def best_split(terrain: Terrain, seed: int, runner: Runner, *, quick: bool = False) -> Split:
-    """The best split of each region into two or more communities, whether or not it beats leaving it whole."""
+    """The best split of each region, whether or not it beats leaving it whole.
+
+    A `quick` search of a large graph gives up where splits are plainly poor, and refines less.
+    """
     level = terrain.level
     small = level.entries < SMALL_ENTRIES
     rungs = runner.once(partial(_ladder, terrain, 2**0.5 if small else 3.0, seed, runner))
@@ -53,7 +56,8 @@ def best_split(terrain: Terrain, seed: int, runner: Runner, *, quick: bool = Fal
         return Split(terrain.region, np.full(len(terrain.weight), -np.inf))
     best, resolution = polished(terrain, labels, seed, runner)
     if not small:
-        if quick:
+        # Where moving nodes added next to nothing, the merges were right and a cycle would add nothing.
+        if quick or 0 < best.saving.sum() < 1.005 * rough.saving().sum():
             return best
         if best.saving.max() > 0:
             again = cycle(level, best.labels, resolution, seed, runner)
@@ -62,7 +66,7 @@ def best_split(terrain: Terrain, seed: int, runner: Runner, *, quick: bool = Fal
         return better(terrain, best, polished(terrain, again, seed, runner)[0])
     for factor in 2 ** np.arange(-2, 1.6, 0.5):
         tried = resolution * factor
-        labels = cycle(level, first_cycle(level, tried, seed, runner), tried, seed, runner)
+        labels = cycle(level, first_cycle(level, tried, seed, runner).labels, tried, seed, runner)
         best = better(terrain, best, polished(terrain, labels, seed, runner)[0])
         seed += 1
     return best
@@ -89,7 +93,9 @@ def likeliest_moves(
     """Fit the model to the partition, and move nodes under it."""
     level, labels = terrain.level, largest_first(labels)
     terms = Fit(terrain, tally(terrain, labels, runner)).move_terms()
-    return move(level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, waiting=waiting, terms=terms)
+    return move(
+        level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, waiting=waiting, terms=terms
+    ).labels
 
 
 def better(terrain: Terrain, first: Split, second: Split) -> Split:
@@ -114,7 +120,9 @@ def _ladder(terrain: Terrain, step: float, seed: int, runner: Runner) -> list[Ru
     while resolution >= LOWEST_RESOLUTION and level.nodes > len(terrain.weight):
         runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
         alone = np.arange(level.nodes, dtype=np.int32)
-        labels = move(level, alone, resolution, seed + len(rungs), runner, enough=ENOUGH * level.weight)
+        labels = move(
+            level, alone, resolution, seed + len(rungs), runner, enough=ENOUGH * level.weight
+        ).labels
         groups, _ = numbered(labels, labels)
         resolution /= step
         if groups.max() + 1 < level.nodes:
@@ -135,7 +143,7 @@ def _best_cut(terrain: Terrain, rungs: list[Rung]) -> tuple[Ids, Fit]:
     best = fits[0].shares(near)
     keep = [np.ones(len(best), bool)]
     for rung, fit in zip(rungs[1:], fits[1:], strict=True):
-        own, children = fit.shares(near), np.bincount(rung.groups, best)
+        own, children = fit.shares(near), sum_by(rung.groups, best)
         keep.append((own >= children) & (fit.groups > 1)[rung.counts.region])
         best = np.where(keep[-1], own, children)
     return _cut(terrain, rungs, keep)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from mesograph.distributed_algos.arrays import Ids
 from mesograph.distributed_algos.graph import BlockGraph
@@ -17,12 +17,11 @@ from mesograph.distributed_algos.spectral.density import Density, estimate_densi
 from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs, eigenpairs
 from mesograph.distributed_algos.spectral.gaps import Gap, find_gaps, significant_plateaus
 from mesograph.distributed_algos.spectral.kmeans import kmeans_labels
-from mesograph.distributed_algos.spectral.matrices import graph_operator
+from mesograph.distributed_algos.spectral.matrices import Matrix, graph_operator
 
-Matrix = Literal["correlation", "covariance"]
-MOST_GAPS = 4
 # An embedding has at most this many columns, unless it is small all the same.
 WIDEST_EMBEDDING, SMALL_EMBEDDING = 128, 1 << 22
+FURTHEST_LOOK = 64
 
 
 class Survey(NamedTuple):
@@ -35,6 +34,7 @@ class Surveyor:
     def __init__(self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner) -> None:
         self.graph, self.matrix, self.seed, self.runner = graph, matrix, seed, runner
         self.components = int(component.max()) + 1
+        self.chance = chance_spectra(graph, matrix, runner, seed)
         self.density: Density | None = None
         self.pairs: Eigenpairs | None = None
         self.plateaus: list[Gap] = []
@@ -45,26 +45,37 @@ class Surveyor:
     def can_embed(self, count: int) -> bool:
         return count <= WIDEST_EMBEDDING or count * self.graph.nodes <= SMALL_EMBEDDING
 
-    def scales_besides(self, known: list[int], level: Level) -> list[Scale]:
-        """A partition for each significant gap that is unlike the `known` counts, widest gap first."""
+    def scales_besides(
+        self, known: list[int], level: Level, least_share: float, insist: bool = False
+    ) -> list[Scale]:
+        """A partition for each significant gap that is unlike the `known` counts, widest gap first.
+
+        A gap must have `least_share` of the widest one's width, and be unlike the wider ones.
+        With `insist`, eigenvalues are solved for even if the density shows no gap: it misses narrow ones.
+        """
 
         def unknown(gaps: list[Gap]) -> list[Gap]:
-            return [gap for gap in gaps if all(ratio(gap.communities, count) >= DISTINCT for count in known)]
+            counts, new = list(known), []
+            for gap in gaps:
+                if gap.width >= least_share * gaps[0].width and all(
+                    ratio(gap.communities, count) >= DISTINCT for count in counts
+                ):
+                    counts.append(gap.communities)
+                    new.append(gap)
+            return new
 
         with self.runner.stage("spectral density"):
-            self.chance = self.runner.once(
-                partial(chance_spectra, self.graph, self.matrix, self.runner, self.seed)
-            )
             self.density = estimate_density(self.operator, self.runner, seed=self.seed)
-            self.plateaus = significant_plateaus(self.density, self.chance, self.components)[:MOST_GAPS]
+            self.plateaus = significant_plateaus(self.density, self.chance, self.components)
         near = [gap.communities for gap in unknown(self.plateaus) if self.can_embed(gap.communities)]
-        if near or self.density.exact:
-            # The density's count is an estimate, so the solve looks a little further.
-            self.solve(max(near, default=1) + 4 + math.isqrt(4 * max(near, default=1)))
-            self.gaps = find_gaps(self.pairs, self.chance, self.components, self.runner)
+        if near:
+            self.seek_gaps(max(near))
+        elif insist and not self.plateaus:
+            standing_out = int(self.density.count_above(self.chance.bar().levels[0]))
+            self.seek_gaps(min(max(standing_out, 8), FURTHEST_LOOK))
         scales = [
             Scale(self.clustered(gap.communities, level), {"eigengap": gap.width})
-            for gap in unknown([gap for gap in self.gaps if gap.significant][:MOST_GAPS])
+            for gap in unknown([gap for gap in self.gaps if gap.significant])
         ]
         for gap in unknown(self.plateaus):
             if not self.can_embed(gap.communities):
@@ -76,9 +87,16 @@ class Surveyor:
                     )
         return scales
 
-    def solve(self, top: int) -> None:
+    def seek_gaps(self, count: int) -> None:
+        """Solve past `count` communities, since the density's count is an estimate."""
+        self.gaps = find_gaps(
+            self.solve(count + 4 + math.isqrt(4 * count)), self.chance, self.components, self.runner
+        )
+
+    def solve(self, top: int) -> Eigenpairs:
         with self.runner.stage("eigenpairs"):
             self.pairs = eigenpairs(self.operator, self.runner, top, seed=self.seed)
+        return self.pairs
 
     def clustered(self, count: int, level: Level) -> Ids:
         """k-means on the embedding, and a polish by local moves that keeps the count."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles, sum_by
 from mesograph.distributed_algos.compiled import kernel
 from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.level import (
@@ -46,10 +46,12 @@ def whole_terrain(level: Level, component: Ids, runner: Runner) -> tuple[Terrain
     squares, total = sums[roots], max(sums[roots + 1], 1e-300)
     if roots or any(loops):
         level = _select(level, np.arange(level.nodes, dtype=np.int32), runner, inside=False, roots=roots)
+    terrain = _with_null_model(level, component, 1.0, runner)
     # The variance of a pair's weight over its mean: 1 on a sparse unweighted graph, and less on a dense one.
-    pairs = max(float((np.bincount(component).astype(float) ** 2).sum()) - level.nodes, 1)
-    dispersion = max(squares / total - total / pairs, 0.01 * squares / total) or 1.0
-    return _with_null_model(level, component, dispersion, runner), 0.5**roots
+    sizes = np.bincount(component).astype(float)
+    sparsest = float((terrain.weight / np.maximum(sizes * (sizes - 1), 1)).min())
+    dispersion = max(squares / total - sparsest, 0.01 * squares / total) or 1.0
+    return terrain._replace(dispersion=float(dispersion)), 0.5**roots
 
 
 def insides(terrain: Terrain, labels: Ids, runner: Runner) -> Terrain:
@@ -132,12 +134,12 @@ def _copy_links(
 def _with_null_model(level: Level, region: Ids, dispersion: float, runner: Runner) -> Terrain:
     """Fit masses whose products give every node its strength, although no node is paired with itself."""
     strength = inner_weights(level, region, runner)
-    weight = np.bincount(region, strength)
+    weight = sum_by(region, strength)
     tiny = np.finfo(float).tiny
     mass = strength / np.sqrt(np.maximum(weight, tiny))[region]
     for _ in range(30):
         fitted = np.sqrt(
-            mass * strength / np.maximum(np.bincount(region, mass)[region] - mass, 1e-12 * mass + tiny)
+            mass * strength / np.maximum(sum_by(region, mass)[region] - mass, 1e-12 * mass + tiny)
         )
         settled = (np.abs(fitted - mass) <= 1e-3 * mass).all()
         mass = fitted

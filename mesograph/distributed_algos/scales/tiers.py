@@ -11,20 +11,18 @@ from mesograph.distributed_algos.arrays import Flags, Ids
 from mesograph.distributed_algos.components import in_tiny_component, largest_first
 from mesograph.distributed_algos.graph import BlockGraph, subgraph
 from mesograph.distributed_algos.multilevel.level import first_level
-from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.scale import Scales
-from mesograph.distributed_algos.scales.split import Split, best_split, mixed
+from mesograph.distributed_algos.scales.split import best_split, mixed
 from mesograph.distributed_algos.scales.terrain import whole_terrain
 
 SMALLEST_SPLIT = 4  # nodes: a smaller component is one community
-DECISIVE = 10.0  # nats
 
 
 def by_tiers(
     graph: BlockGraph, component: Ids, search: Callable[[BlockGraph, Ids], Scales], seed: int, runner: Runner
 ) -> Scales:
-    """Search the sizeable components. The tiny ones are split once, the same at every scale."""
+    """Search the sizeable components. A tiny one is split on its own evidence, alike at every scale."""
     tiny = in_tiny_component(component)
     found = search(subgraph(graph, ~tiny, runner), component[~tiny])
     rest = component
@@ -48,23 +46,6 @@ def _split_tiny(graph: BlockGraph, component: Ids, left: Flags, seed: int, runne
         part, region = subgraph(graph, tier, runner), largest_first(component[tier])
         terrain = whole_terrain(first_level(part, "modularity", runner), region, runner)[0]
         split = best_split(terrain, seed, runner)
-        labels[tier] = labels.max() + 1 + with_fallback(part, region, split, False, seed, runner)
+        labels[tier] = labels.max() + 1 + mixed(split.significant[region], split.labels, region)
         left &= ~tier
-    return labels
-
-
-def with_fallback(
-    graph: BlockGraph, component: Ids, split: Split, alone: bool, seed: int, runner: Runner
-) -> Ids:
-    """The significant splits, and elsewhere each component's own partition at resolution 1.
-
-    A component that is decisively without structure stays whole, since it is a community itself, unless it is
-    `alone`: nearly all of the graph.
-    """
-    open_question = ~split.significant & (split.saving > -DECISIVE)
-    open_question[0] |= alone and not split.significant[0]
-    labels = mixed(split.significant[component], split.labels, component)
-    if open_question.any():
-        plain = optimise(first_level(graph, "modularity", runner, component), 1.0, seed, runner)
-        labels = mixed(open_question[component], plain, labels)
     return labels

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Flags, Floats, Ids
+from mesograph.distributed_algos.arrays import Flags, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
 from mesograph.distributed_algos.multilevel.count import merge_down, natural_resolution
-from mesograph.distributed_algos.multilevel.level import Level, group_sums, inner_weights, quality
+from mesograph.distributed_algos.multilevel.level import Level, quality
 from mesograph.distributed_algos.multilevel.moves import move
 from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connected, cycle
 from mesograph.distributed_algos.partition import intersection, parents
@@ -26,12 +26,12 @@ from mesograph.distributed_algos.scales.terrain import Terrain
 
 SHORTFALL = 0.003  # of modularity, against the fresh run
 SAME_SCALE = 2.0  # the widest ratio of counts
-# A community is taken from the fresh run if this share of its nodes changed, and it gains this much by it.
-UPHEAVAL, CLEAR_GAIN = 0.25, 0.04
+UPHEAVAL = 0.5  # the share of a community's nodes whose edges changed
+CLEAN = 0.9
 
 
 class Updater:
-    """Repairs go by the planted partition's likelihood if there is a terrain, else by the given resolution."""
+    """Repairs go by the planted partition's likelihood if there is a terrain, else by modularity."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Updater:
         return fresh._replace(scales=_nested(scales, position) if nest else scales, recommended=position)
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
-        """A scale that the fresh run passed over keeps its place for as long as it shortens the description."""
+        """A scale that the fresh run passed over stays for as long as it shortens the description."""
         assert self.terrain is not None
         labels = connected(self.level, self._moved(_filled(earlier, fresh), 1.0, changed), self.runner)
         saving = float(saving_of(self.terrain, labels, self.runner).sum())
@@ -89,7 +89,7 @@ class Updater:
     def _repaired(self, earlier: Ids, fresh: Ids, changed: Flags) -> Ids:
         level, runner = self.level, self.runner
         resolution = self.resolution or natural_resolution(level, fresh, runner)
-        # Modularity alone would be content with too coarse a partition, so the scale's own resolution counts too.
+        # Modularity is content with too coarse a partition, so the scale's own resolution counts too.
         floors = (
             {resolution: 3 * SHORTFALL, 1.0: SHORTFALL}
             if self.resolution is None
@@ -109,12 +109,8 @@ class Updater:
         return fresh
 
     def _repairs(self, earlier: Ids, fresh: Ids, changed: Flags, resolution: float) -> Iterator[Ids]:
-        labels = _filled(earlier, fresh)
-        gain = self._node_quality(fresh, resolution) - self._node_quality(labels, resolution)
-        strength = inner_weights(self.level, np.zeros_like(labels), self.runner)
-        outdated = np.bincount(labels, changed) >= UPHEAVAL * np.bincount(labels)
-        outdated &= np.bincount(labels, gain) > CLEAR_GAIN * np.bincount(labels, strength)
-        labels = self._moved(_filled(np.where(outdated[labels], -1, earlier), fresh), resolution, changed)
+        labels = _filled(np.where(_outdated(_filled(earlier, fresh), fresh, changed), -1, earlier), fresh)
+        labels = self._moved(labels, resolution, changed)
         yield labels
         labels = self._moved(labels, resolution, None)
         yield labels
@@ -139,12 +135,16 @@ class Updater:
             enough=enough,
             waiting=waiting,
             keep_count=self.exact_count,
-        )
+        ).labels
 
-    def _node_quality(self, labels: Ids, resolution: float) -> Floats:
-        mass = self.level.mass.get()
-        expected: Floats = (mass * group_sums(labels, mass)[labels, ::-1]).mean(axis=1)
-        return inner_weights(self.level, labels, self.runner) - resolution * expected
+
+def _outdated(labels: Ids, fresh: Ids, changed: Flags) -> Flags:
+    """Marks much changed communities that the fresh run cleanly splits or merges, as moves cannot."""
+    sizes, both = np.bincount(labels), intersection(labels, fresh)
+    shared = np.bincount(both)[both]
+    clean = shared >= CLEAN * np.minimum(sizes[labels], np.bincount(fresh)[fresh])
+    outdated: Flags = (sum_by(labels, changed) >= UPHEAVAL * sizes) & (sum_by(labels, clean) >= CLEAN * sizes)
+    return outdated[labels]
 
 
 def _filled(earlier: Ids, fresh: Ids) -> Ids:
