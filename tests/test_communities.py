@@ -243,9 +243,17 @@ def test_previous_keeps_nodes_in_place_at_the_quality_of_a_fresh_run(tmp_path, o
 
 
 def test_previous_sees_a_community_split(tmp_path):
-    graph = nx.ring_of_cliques(30, 12)
+    graph = nx.ring_of_cliques(30, 20)
     mg.communities(graph).write(tmp_path / "earlier")
-    graph.remove_edges_from((a, b) for a in range(6) for b in range(6, 12) if (a, b) != (5, 6))
+    graph.remove_edges_from((a, b) for a in range(10) for b in range(10, 20) if (a, b) != (9, 10))
     later = groups(mg.communities(graph, previous=str(tmp_path / "earlier")))
-    assert {frozenset(range(6)), frozenset(range(6, 12))} <= later
+    assert {frozenset(range(10)), frozenset(range(10, 20))} <= later
     assert len(later) == 31
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "multilevel", "directed": True}])
+def test_a_cluster_gives_the_labels_that_threads_give(client, options):
+    edges = mg.generate("lfr", nodes=10_000, degree=16, mixing=0.6, weighted=True, seed=1).edges
+    shuffled = edges.take(np.random.default_rng(0).permutation(len(edges)))
+    on_threads = table(mg.communities(edges, threads=1, **options))
+    pd.testing.assert_frame_equal(table(mg.communities(shuffled, client=client, **options)), on_threads)

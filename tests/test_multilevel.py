@@ -10,7 +10,7 @@ from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.count import with_count
 from mesograph.distributed_algos.multilevel.level import first_level, quality
 from mesograph.distributed_algos.multilevel.moves import move, refine
-from mesograph.distributed_algos.multilevel.optimiser import optimise
+from mesograph.distributed_algos.multilevel.optimiser import connected, cycle, first_cycle, optimise
 from mesograph.distributed_algos.partition import profile
 from mesograph.distributed_algos.runner import Runner
 
@@ -131,3 +131,15 @@ def test_the_profile_agrees_with_networkx(seed):
     linked = ties.sum(axis=1) > 0
     shares = ties[linked] / ties[linked].sum(axis=1, keepdims=True)
     assert found.participation[linked] == pytest.approx(1 - (shares**2).sum(axis=1))
+
+
+def test_rounds_on_a_cluster_give_the_labels_that_one_thread_gives(cluster_runner):
+    graph = block_graph(awkward_graph(3, nodes=300, edges=800), blocks=4)
+
+    def labels(runner):
+        level = first_level(graph, "modularity", runner)
+        return connected(
+            level, cycle(level, first_cycle(level, 1.0, 0, runner).labels, 1.0, 0, runner), runner
+        )
+
+    np.testing.assert_array_equal(labels(cluster_runner), labels(RUNNER))

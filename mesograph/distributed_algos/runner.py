@@ -71,6 +71,7 @@ class Runner:
 
     # Where rounds are dear, a driver whose graph has fewer entries than this runs inside one task.
     alone_below = 0
+    shares_memory = True  # whether all lanes see the same arrays
 
     def __init__(
         self, lanes: int = 1, checkpoints: Checkpoints | None = None, progress: Progress | None = None
@@ -124,20 +125,27 @@ class Runner:
         """Hand a value of the driver's to the workers. Anything as long as the nodes must go this way."""
         return InMemory(value)
 
+    @contextmanager
+    def scheduler(self) -> Iterator[None]:
+        """Within this, Dask collections are computed where the rounds run."""
+        import dask
+
+        with dask.config.set(scheduler="threads", num_workers=self.lanes):
+            yield
+
     def adopt(self, parts: Sequence[Any]) -> list[Held[Any]]:
         """Compute Dask `Delayed` values, and keep them with the workers."""
         import dask
 
-        return [
-            InMemory(value) for value in dask.compute(*parts, scheduler="threads", num_workers=self.lanes)
-        ]
+        with self.scheduler():
+            return [InMemory(value) for value in dask.compute(*parts)]
 
     def join(self, pieces: Sequence[Held[NDArray[Any]]]) -> Held[NDArray[Any]]:
         """The pieces end to end. It is put together once in each process that asks, never in the driver."""
         return pieces[0] if len(pieces) == 1 else InMemory(np.concatenate([piece.get() for piece in pieces]))
 
     def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
-        """Run a driver of many rounds, inside one task if its graph is small. It must not return a `Held`."""
+        """Run a driver of many rounds, inside one task if its graph is small."""
         if entries >= self.alone_below:
             return driver(self)
         held: Held[T] = self.map(_drive_alone, [driver])[0]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
 from mesograph.distributed_algos.multilevel.level import first_level
-from mesograph.distributed_algos.partition import Profile, likeness, modularity
+from mesograph.distributed_algos.partition import likeness, modularity
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.methods import multilevel_scales, spectral_scales
@@ -19,10 +18,9 @@ from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
 from mesograph.distributed_algos.scales.terrain import whole_terrain
 from mesograph.distributed_algos.scales.update import Updater
 from mesograph.distributed_algos.stats import degrees
-from mesograph.errors import InputError
 from mesograph.io.arrow import as_arrow
 from mesograph.io.graph import Graph, node_table
-from mesograph.jobs.community_tables import community_tables, tiny_components
+from mesograph.jobs.community_tables import check_count, community_tables, scales_summary
 from mesograph.jobs.options import CommunitiesOptions
 from mesograph.jobs.outcome import Outcome
 from mesograph.jobs.previous import Previous, keep_ids, load_previous
@@ -30,10 +28,7 @@ from mesograph.jobs.spectrum import density_table, spectrum_table
 
 
 def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
-    if options.k is not None and options.k > graph.structure.nodes:
-        raise InputError(
-            f"--k {options.k} asks for more communities than the graph's {graph.structure.nodes} nodes."
-        )
+    check_count(graph, options.k)
     previous = load_previous(options.previous, graph, runner) if options.previous else None
     found = _search(graph, options, options.seed, runner)
     if previous is not None:
@@ -67,7 +62,7 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
             "communities": [runner.share(communities)],
             "community_edges": edges,
         }
-        summary = _summary(graph, options, found, profiles)
+        summary = {"method": options.method} | scales_summary(graph, options.k, found, profiles)
         if kept:
             tables["changes"] = [runner.share(kept.changes)]
             summary |= kept.summary
@@ -146,42 +141,3 @@ def _stability(graph: Graph, options: CommunitiesOptions, found: Scales, runner:
 
 def _nearest(scales: list[Scale], count: int) -> Ids:
     return min(scales, key=lambda scale: ratio(scale.count, count)).labels
-
-
-def _summary(
-    graph: Graph, options: CommunitiesOptions, found: Scales, profiles: list[Profile]
-) -> dict[str, Any]:
-    chosen = profiles[found.recommended]
-    tiny = tiny_components(graph.component, found.labels[found.recommended])
-    sizeable = len(chosen.sizes) - tiny["communities"]
-    notes = list(found.notes)
-    if options.k is not None and sizeable != options.k:
-        cause = (
-            f"no community spans two components, and there are {sizeable:,} sizeable ones"
-            if sizeable > options.k
-            else f"only {sizeable:,} nodes lie outside the tiny components"
-        )
-        notes.append(f"Exactly {options.k:,} communities could not be had: {cause}.")
-    return {
-        "method": options.method,
-        "communities": len(chosen.sizes),
-        "modularity": chosen.modularity,
-        "significant": found.significant,
-        "recommended_scale": found.recommended + 1,
-        "sizeable_communities": sizeable,
-        "largest_community": int(chosen.sizes.max()),
-        "tiny_components": tiny,
-        "scales": [
-            {
-                "scale": index + 1,
-                "communities": len(each.sizes),
-                "modularity": each.modularity,
-                "recommended": index == found.recommended,
-                "evidence": next(iter(scale.evidence)),
-                "figure": next(iter(scale.evidence.values())),
-                "figures": scale.evidence,
-            }
-            for index, (scale, each) in enumerate(zip(found.scales, profiles, strict=True))
-        ],
-        "notes": notes,
-    }

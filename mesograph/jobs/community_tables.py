@@ -14,8 +14,15 @@ from mesograph.distributed_algos.graph import strengths
 from mesograph.distributed_algos.multilevel.level import Links
 from mesograph.distributed_algos.partition import Profile, parents, profile
 from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.scales.scale import Scales
+from mesograph.errors import InputError
 from mesograph.io.arrow import as_arrow, as_table
 from mesograph.io.graph import Graph, names_of
+
+
+def check_count(graph: Graph, k: int | None) -> None:
+    if k is not None and k > graph.structure.nodes:
+        raise InputError(f"--k {k} asks for more communities than the graph's {graph.structure.nodes} nodes.")
 
 
 def community_tables(
@@ -49,11 +56,48 @@ def community_tables(
         tables.append(as_table(columns | _top_nodes(graph, found.top_nodes, runner)))
         totals = runner.share((ids[index], found.outgoing, found.incoming, found.internal_weight))
         edges += runner.map(partial(_edge_table, index + 1, structure.directed, totals), found.between)
-        profiles.append(found._replace(between=[]))
+        profiles.append(found)
     return pa.concat_tables(tables), edges, profiles
 
 
-def tiny_components(component: Ids, labels: Ids) -> dict[str, int]:
+def scales_summary(graph: Graph, k: int | None, found: Scales, profiles: list[Profile]) -> dict[str, Any]:
+    """The part of summary.json that describes the scales."""
+    chosen = profiles[found.recommended]
+    tiny = _tiny_components(graph.component, found.labels[found.recommended])
+    sizeable = len(chosen.sizes) - tiny["communities"]
+    notes = list(found.notes)
+    if k is not None and sizeable != k:
+        cause = (
+            f"no community spans two components, and there are {sizeable:,} sizeable ones"
+            if sizeable > k
+            else f"only {sizeable:,} nodes lie outside the tiny components"
+        )
+        notes.append(f"Exactly {k:,} communities could not be had: {cause}.")
+    return {
+        "communities": len(chosen.sizes),
+        "modularity": chosen.modularity,
+        "significant": found.significant,
+        "recommended_scale": found.recommended + 1,
+        "sizeable_communities": sizeable,
+        "largest_community": int(chosen.sizes.max()),
+        "tiny_components": tiny,
+        "scales": [
+            {
+                "scale": index + 1,
+                "communities": len(each.sizes),
+                "modularity": each.modularity,
+                "recommended": index == found.recommended,
+                "evidence": next(iter(scale.evidence)),
+                "figure": next(iter(scale.evidence.values())),
+                "figures": scale.evidence,
+            }
+            for index, (scale, each) in enumerate(zip(found.scales, profiles, strict=True))
+        ],
+        "notes": notes,
+    }
+
+
+def _tiny_components(component: Ids, labels: Ids) -> dict[str, int]:
     """How much of a partition lies in components under 1% of the largest one's size."""
     tiny = in_tiny_component(component)
     return {

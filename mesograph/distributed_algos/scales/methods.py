@@ -15,7 +15,7 @@ from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import least_saving, saving_of
 from mesograph.distributed_algos.scales.scale import Scale, Scales
-from mesograph.distributed_algos.scales.survey import Surveyor
+from mesograph.distributed_algos.scales.survey import EMBEDDING_RESIDUAL, Surveyor
 from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
 from mesograph.distributed_algos.spectral.matrices import Matrix
@@ -81,7 +81,7 @@ def _spectral(
         if k <= surveyor.components:
             labels = largest_first(component)
         elif surveyor.can_embed(k) and k < graph.nodes:
-            surveyor.solve(k - 1)
+            surveyor.solve(k - 1, EMBEDDING_RESIDUAL)
             labels = surveyor.clustered(k, level)
         else:
             labels = np.zeros(1, np.int32)

@@ -12,7 +12,7 @@ from mesograph.distributed_algos.multilevel.count import settle, with_count
 from mesograph.distributed_algos.multilevel.level import Level
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
-from mesograph.distributed_algos.spectral.chance import chance_spectra
+from mesograph.distributed_algos.spectral.chance import Chance
 from mesograph.distributed_algos.spectral.density import Density, estimate_density
 from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs, eigenpairs
 from mesograph.distributed_algos.spectral.gaps import Gap, find_gaps, significant_plateaus
@@ -21,7 +21,8 @@ from mesograph.distributed_algos.spectral.matrices import Matrix, graph_operator
 
 # An embedding has at most this many columns, unless it is small all the same.
 WIDEST_EMBEDDING, SMALL_EMBEDDING = 128, 1 << 22
-FURTHEST_LOOK = 64
+NEAREST_LOOK, FURTHEST_LOOK = 20, 64
+GAP_RESIDUAL, EMBEDDING_RESIDUAL = 1e-4, 1e-2
 
 
 class Survey(NamedTuple):
@@ -34,7 +35,7 @@ class Surveyor:
     def __init__(self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner) -> None:
         self.graph, self.matrix, self.seed, self.runner = graph, matrix, seed, runner
         self.components = int(component.max()) + 1
-        self.chance = chance_spectra(graph, matrix, runner, seed)
+        self.chance = Chance(graph, matrix, runner, seed)
         self.density: Density | None = None
         self.pairs: Eigenpairs | None = None
         self.plateaus: list[Gap] = []
@@ -68,11 +69,13 @@ class Surveyor:
             self.density = estimate_density(self.operator, self.runner, seed=self.seed)
             self.plateaus = significant_plateaus(self.density, self.chance, self.components)
         near = [gap.communities for gap in unknown(self.plateaus) if self.can_embed(gap.communities)]
-        if near:
-            self.seek_gaps(max(near))
-        elif insist and not self.plateaus:
+        if self.density.exact or (insist and not self.plateaus):
             standing_out = int(self.density.count_above(self.chance.bar().levels[0]))
-            self.seek_gaps(min(max(standing_out, 8), FURTHEST_LOOK))
+            near.append(min(max(standing_out, NEAREST_LOOK), FURTHEST_LOOK))
+        if near:
+            # The density's count is an estimate, so the solve looks further.
+            pairs = self.solve(max(near) + 4 + math.isqrt(4 * max(near)))
+            self.gaps = find_gaps(pairs, self.chance, self.components, self.runner)
         scales = [
             Scale(self.clustered(gap.communities, level), {"eigengap": gap.width})
             for gap in unknown([gap for gap in self.gaps if gap.significant])
@@ -87,15 +90,11 @@ class Surveyor:
                     )
         return scales
 
-    def seek_gaps(self, count: int) -> None:
-        """Solve past `count` communities, since the density's count is an estimate."""
-        self.gaps = find_gaps(
-            self.solve(count + 4 + math.isqrt(4 * count)), self.chance, self.components, self.runner
-        )
-
-    def solve(self, top: int) -> Eigenpairs:
+    def solve(self, top: int, tol: float = GAP_RESIDUAL) -> Eigenpairs:
         with self.runner.stage("eigenpairs"):
-            self.pairs = eigenpairs(self.operator, self.runner, top, seed=self.seed)
+            self.pairs = eigenpairs(
+                self.operator, self.runner, top, tol=tol, seed=self.seed, density=self.density
+            )
         return self.pairs
 
     def clustered(self, count: int, level: Level) -> Ids:
