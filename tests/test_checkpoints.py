@@ -8,7 +8,7 @@ from toy_job import Interrupted, nested
 
 from mesograph.distributed_algos.runner import Runner
 from mesograph.jobs.options import RunOptions
-from mesograph.jobs.runners import open_runner
+from mesograph.jobs.runners import Plan, open_runner
 
 STEPS = 11
 
@@ -22,7 +22,7 @@ def attempt(folder, stop_at=None, identity="job", client=None):
             raise Interrupted
 
     run = RunOptions(work_dir=str(folder / "work"), checkpoint_seconds=0, quiet=True)
-    with open_runner(run, client, str(folder / "out"), identity) as runner:
+    with open_runner(run, client, str(folder / "out"), Plan(identity=identity)) as runner:
         return nested(runner, before_step), next(steps)
 
 

@@ -78,3 +78,9 @@ def cached_bytes():
     from mesograph.io.block_cache import cache
 
     return cache.size
+
+
+def dying_lane(marker, function, rows):
+    """A lane of a round, whose worker is killed once it has done a row."""
+    for result in function(rows):
+        yield die_once(marker, result)

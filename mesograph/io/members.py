@@ -1,4 +1,4 @@
-"""Questions about who is in which community, answered one part of `nodes` at a time."""
+"""Questions about who is in which community, answered one part of a table at a time."""
 
 from __future__ import annotations
 
@@ -13,67 +13,70 @@ from mesograph.errors import InputError
 if TYPE_CHECKING:
     from mesograph.io.result import Result
 
-BEST_CONNECTED = ("internal_strength", "share", "strength", "degree")
+BEST_CONNECTED = ("share", "internal_strength", "strength")
 
 
 def members(result: Result, node: Hashable, side: int | None, scale: int | None) -> pa.Table:
-    column = _community_column(result, scale)
-    row = _find(result, node, side)
-    table = _rows_where(result, column, row[column][0].as_py()) if row[column][0].is_valid else row
+    scale = _scale(result, scale)
+    community = _find(result, node, side)[f"scale_{scale}"][0].as_py()
+    if "memberships" in result.tables:
+        shares = _rows_where(result, "memberships", "community", [community])
+        shares = shares.filter(pc.field("scale") == scale)
+        nodes = _rows_where(result, "nodes", "node", shares["node"])
+        keys = _keys(result)
+        table = nodes.join(shares.select([*keys, "share"]), keys, join_type="inner").sort_by("node")
+    else:
+        table = _rows_where(result, "nodes", f"scale_{scale}", [community])
     return table.sort_by([(name, "descending") for name in BEST_CONNECTED if name in table.column_names])
 
 
-def to_sets(result: Result, scale: int | None) -> list[set[Any]]:
-    """Where the two sides of a bipartite graph share an id, its nodes are `(side, id)`."""
-    column = _community_column(result, scale)
-    keys = [name for name in ("side", "node") if name in _columns(result)]
-    table = result.arrow("nodes", [*keys, column])
+def to_sets(result: Result, scale: int | None, primary: bool) -> list[set[Any]]:
+    scale, keys = _scale(result, scale), _keys(result)
+    table = result.arrow("nodes", [*keys, f"scale_{scale}"]).rename_columns([*keys, "community"])
     if "side" in keys and pc.count_distinct(table["node"]).as_py() == table.num_rows:
         keys = ["node"]
-    groups = table.group_by(column).aggregate([(key, "list") for key in keys]).sort_by(column)
+    if "memberships" in result.tables and not primary:
+        table = result.arrow("memberships").filter(pc.field("scale") == scale)
+    groups = table.group_by("community").aggregate([(key, "list") for key in keys]).sort_by("community")
     lists = [groups[f"{key}_list"].to_pylist() for key in keys]
     if len(keys) == 1:
         return list(map(set, lists[0]))
     return [set(zip(sides, ids, strict=True)) for sides, ids in zip(*lists, strict=True)]
 
 
-def _columns(result: Result) -> list[str]:
-    return list(next(result.batches("nodes")).column_names) if "nodes" in result.tables else []
+def _scale(result: Result, scale: int | None) -> int:
+    summary = result.summary
+    if "scales" not in summary:
+        raise InputError(f"A result of `{summary['command']}` has no communities. Run `communities`.")
+    if scale is not None and not 1 <= scale <= len(summary["scales"]):
+        raise InputError(f"There is no scale {scale}: this result's are 1 to {len(summary['scales'])}.")
+    return int(scale or summary["recommended_scale"])
 
 
-def _community_column(result: Result, scale: int | None) -> str:
-    columns = _columns(result)
-    if "community" not in columns:
-        job = result.summary["command"]
-        raise InputError(f"A result of `{job}` has no communities. Run `communities` or `overlap`.")
-    column = "community" if scale is None else f"scale_{scale}"
-    if column not in columns:
-        known = ", ".join(name for name in columns if name.startswith("scale_")) or "only `community`"
-        raise InputError(f"There is no scale {scale} in this result's nodes, which have {known}.")
-    return column
+def _keys(result: Result) -> list[str]:
+    return [name for name in ("side", "node") if name in next(result.batches("nodes")).column_names]
 
 
 def _find(result: Result, node: Hashable, side: int | None) -> pa.Table:
-    columns = _columns(result)
-    for column in (name for name in ("node", "label") if name in columns):
-        rows = _rows_where(result, column, node)
-        if side is not None and "side" in columns:
-            rows = rows.filter(pc.equal(rows["side"], side))
+    first = next(result.batches("nodes"))
+    for column in (name for name in ("node", "label") if name in first.column_names):
+        try:
+            wanted = pa.array([node], first[column].type)
+        except (pa.ArrowException, TypeError, OverflowError):  # no value of this column's type equals it
+            continue
+        rows = _rows_where(result, "nodes", column, wanted)
+        if side is not None and "side" in rows.column_names:
+            rows = rows.filter(pc.field("side") == side)
         if rows.num_rows == 1:
             return rows
         if rows.num_rows > 1:
-            choices = rows["side" if column == "node" else "node"][:5].to_pylist()
-            remedy = "Add side=, one of" if column == "node" else "Give its id, such as"
-            raise InputError(f"{node!r} names {rows.num_rows} nodes. {remedy} {choices}.")
-    example = next(result.batches("nodes", ["node"]))[0][0].as_py()
-    raise InputError(f"There is no node {node!r} in this result, whose ids look like {example!r}.")
+            ids = f"Give its id, such as {rows['node'][0].as_py()!r}."
+            remedy = "Add side=0 for the source column's, or side=1." if column == "node" else ids
+            raise InputError(f"{node!r} names {rows.num_rows} nodes. {remedy}")
+    raise InputError(
+        f"There is no node {node!r} in this result, whose ids look like {first['node'][0].as_py()!r}."
+    )
 
 
-def _rows_where(result: Result, column: str, value: Any) -> pa.Table:
-    found = []
-    for part in result.batches("nodes"):
-        try:
-            found.append(part.filter(pc.equal(part[column], pa.scalar(value, part[column].type))))
-        except (pa.ArrowException, TypeError, OverflowError):  # no value of this column's type equals it
-            found.append(part.slice(0, 0))
-    return pa.concat_tables(found)
+def _rows_where(result: Result, name: str, column: str, values: Any) -> pa.Table:
+    return pa.concat_tables(part.filter(pc.field(column).isin(values)) for part in result.batches(name))

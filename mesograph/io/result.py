@@ -60,14 +60,7 @@ class Result:
         if name not in vars(self).get("parts", ()):
             tables = ", ".join(vars(self).get("parts", ()))
             raise AttributeError(f"This result has no {name!r}. Its tables are {tables}.")
-        import dask
-        import dask.dataframe as dd
-
-        starts = accumulate((part["rows"] for part in self.summary["tables"][name]), initial=0)
-        readers = [_FrameReader(part, start) for part, start in zip(self.parts[name], starts, strict=False)]
-        meta = _frame(self.parts[name][0].get()).iloc[:0].copy()  # a type can depend on whether it has nulls
-        with dask.config.set({"dataframe.convert-string": False}):  # or lists of nodes would turn into text
-            return dd.from_map(_FrameReader.read, readers, meta=meta, label=name, enforce_metadata=False)
+        return lazy_frame(self.parts[name], [part["rows"] for part in self.summary["tables"][name]])
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.parts]
@@ -100,11 +93,14 @@ class Result:
 
         return _frame(members(self, node, side, scale))
 
-    def to_sets(self, scale: int | None = None) -> list[set[Any]]:
-        """The communities as sets of ids, as NetworkX takes them. For `overlap`, the primary communities."""
+    def to_sets(self, scale: int | None = None, *, primary: bool = False) -> list[set[Any]]:
+        """The communities as sets of ids, as NetworkX takes them: for `overlap` a cover, unless `primary`.
+
+        Where the two sides of a bipartite graph have an id in common, each node is `(side, id)`.
+        """
         from mesograph.io.members import to_sets
 
-        return to_sets(self, scale)
+        return to_sets(self, scale, primary)
 
     def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the result folder from this process. To have the workers write it, give the job `out=`."""
@@ -149,6 +145,18 @@ def read_result(out: str | os.PathLike[str]) -> Result:
             )
         urls = result_folder.part_urls(out, *found)
     return Result(found[0], {name: list(map(ParquetPart, parts)) for name, parts in urls.items()}, out)
+
+
+def lazy_frame(parts: Sequence[Held[pa.Table]], rows: Sequence[int] | None = None) -> dd.DataFrame:
+    """A Dask DataFrame with these partitions. Given the `rows` of each, its index runs on across them."""
+    import dask
+    import dask.dataframe as dd
+
+    starts = accumulate(rows or [0] * len(parts), initial=0)
+    readers = [_FrameReader(part, start) for part, start in zip(parts, starts, strict=False)]
+    meta = _frame(parts[0].get()).iloc[:0].copy()  # a column's type can depend on whether it has nulls
+    with dask.config.set({"dataframe.convert-string": False}):  # or lists of nodes would turn into text
+        return dd.from_map(_FrameReader.read, readers, meta=meta, label="mesograph", enforce_metadata=False)
 
 
 class _FrameReader:

@@ -15,7 +15,7 @@ from mesograph.errors import InputError
 from mesograph.io.graph import Graph
 from mesograph.io.result import Result
 from mesograph.jobs.options import InputOptions, RunOptions, pick, refuse_unknown
-from mesograph.jobs.runners import open_runner
+from mesograph.jobs.runners import Plan, open_runner
 from mesograph.jobs.session import load_graph, run_job
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ Out = str | os.PathLike[str] | None
 
 def read_graph(edges: Any, *, client: Client | None = None, **options: Any) -> Graph:
     """Number, merge and partition the edges once, for any number of jobs."""
-    with open_runner(_reading("read_graph", options), client, edges=edges) as runner:
+    with open_runner(_reading("read_graph", options), client, plan=Plan(edges)) as runner:
         return load_graph(edges, pick(InputOptions, options), runner)
 
 
@@ -56,7 +56,7 @@ def line_graph(edges: Any, *, client: Client | None = None, **options: Any) -> L
     """The weighted line graph. Its `matrix` is a Dask array of sparse blocks, with a row for each link."""
     from mesograph.jobs.overlap_line_graph import line_graph as build
 
-    with open_runner(_reading("line_graph", options), client, edges=edges) as runner:
+    with open_runner(_reading("line_graph", options), client, plan=Plan(edges)) as runner:
         return build(load_graph(edges, pick(InputOptions, options), runner), runner)
 
 

@@ -1,9 +1,12 @@
 """The command line. It imports little, so that --help is quick."""
 
+import math
 import os
 import signal
 import sys
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -34,17 +37,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with _stopping_on_signals() as heard:
         try:
             _application(arguments[0] if arguments else None)(list(arguments), prog_name="mesograph")
-        except SystemExit as finished:
+        except (Exception, SystemExit, KeyboardInterrupt) as ending:
             if heard:
                 print(f"Stopped by {heard[0].name}.", file=sys.stderr)
-            return 128 + heard[0] if heard else int(finished.code or 0)
-        except (MesographError, OSError, MemoryError) as error:
-            from mesograph.io.storage import redact
-
-            remedy = "Out of memory. `mesograph stats` estimates what each job needs."
-            print("Error:", remedy if isinstance(error, MemoryError) else redact(str(error)), file=sys.stderr)
-            return getattr(error, "exit_status", 1)
+                return 128 + heard[0]
+            return int(ending.code or 0) if isinstance(ending, SystemExit) else _report(ending)
     return 0
+
+
+def _report(error: BaseException) -> int:
+    from mesograph.io.storage import redact
+
+    if isinstance(error, MesographError | OSError):
+        message = f"Error: {error}"
+    elif isinstance(error, MemoryError):
+        message = "Error: Out of memory. `mesograph stats` estimates what each job needs."
+    else:
+        message = "".join(traceback.format_exception(error))
+    print(redact(message), file=sys.stderr)
+    return error.exit_status if isinstance(error, MesographError) else 1
 
 
 def _application(chosen: str | None) -> typer.Typer:
@@ -100,15 +111,30 @@ def _job_command(job: str) -> Callable[..., None]:
 def _stopping_on_signals() -> Iterator[list[signal.Signals]]:
     """Raise SIGTERM like Ctrl-C, so that workers and Slurm jobs are shut down on the way out."""
     heard: list[signal.Signals] = []
+    raised = -math.inf
 
     def stop(number: int, _: object) -> None:
+        nonlocal raised
         heard.append(signal.Signals(number))
-        raise KeyboardInterrupt
+        if time.monotonic() - raised > 1:  # one sent to both the process and its group arrives twice
+            raised = time.monotonic()
+            raise KeyboardInterrupt
+
+    def try_again(lost: Any) -> None:
+        """Python drops an exception that lands in a finalizer, or in a callback from the compiler."""
+        if not isinstance(lost.exc_value, KeyboardInterrupt):
+            hook(lost)
+            return
+        retry = threading.Timer(1.1, signal.raise_signal, heard[:1])
+        retry.daemon = True
+        retry.start()
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, stop) for number in numbers}
+    handlers = {number: signal.signal(number, stop) for number in numbers}
+    hook, sys.unraisablehook = sys.unraisablehook, try_again
     try:
         yield heard
     finally:
-        for number, handler in before.items():
+        sys.unraisablehook = hook
+        for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 import dask
 from dask.system import CPU_COUNT
@@ -15,10 +15,10 @@ from distributed.system import MEMORY_LIMIT
 
 from mesograph.errors import InputError, RunError
 from mesograph.io.storage import redact
+from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.options import RunOptions
 
 LOOPBACK = "127.0.0.1"
-LEAST_WORKER_BYTES = 400_000_000
 LOCAL_SETTINGS = {
     # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
@@ -29,16 +29,24 @@ LOCAL_SETTINGS = {
 }
 
 
+def open_client(run: RunOptions, fit: MemoryFit | None) -> AbstractContextManager[Client]:
+    return _local_workers(run, fit) if run.scheduler is None else _connect(run.scheduler, run.timeout)
+
+
 @contextmanager
-def local_workers(run: RunOptions) -> Iterator[Client]:
+def _local_workers(run: RunOptions, fit: MemoryFit | None) -> Iterator[Client]:
     workers = run.workers or 1
+    threads = run.threads or max(1, CPU_COUNT // workers)
+    limit = _memory_limit(run.memory_limit) if run.memory_limit else MEMORY_LIMIT // workers
+    if fit is not None:
+        fit.check_worker(limit, threads)
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         stack.enter_context(_own_environment())
         cluster = LocalCluster(
             n_workers=workers,
-            threads_per_worker=run.threads or max(1, CPU_COUNT // workers),
-            memory_limit=_memory_limit(run.memory_limit) if run.memory_limit else MEMORY_LIMIT // workers,
+            threads_per_worker=threads,
+            memory_limit=limit,
             processes=True,
             host=LOOPBACK,
             dashboard_address=f"{LOOPBACK}:0",  # the scheduler serves HTTP even with no dashboard
@@ -50,7 +58,7 @@ def local_workers(run: RunOptions) -> Iterator[Client]:
 
 
 @contextmanager
-def connect(address: str, timeout: float) -> Iterator[Client]:
+def _connect(address: str, timeout: float) -> Iterator[Client]:
     try:
         client = Client(address, timeout=timeout, set_as_default=False)
     except (ValueError, TypeError) as error:
@@ -71,9 +79,9 @@ def connect(address: str, timeout: float) -> Iterator[Client]:
 
 def _memory_limit(text: str) -> int:
     with suppress(ValueError):
-        if (limit := int(parse_bytes(text))) >= LEAST_WORKER_BYTES:
+        if (limit := int(parse_bytes(text))) > 0:
             return limit
-    raise InputError(f"--memory-limit cannot be {text!r}: give a size of 400MB or more, such as 4GB.")
+    raise InputError(f"--memory-limit cannot be {text!r}: give a size, such as 4GB.")
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from distributed import KilledWorker
 from distributed.comm import CommClosedError
 from numpy.typing import NDArray
 
-from mesograph.distributed_algos.runner import Held
+from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.errors import RunError
 from mesograph.io import storage
 from mesograph.io.block_cache import cache
@@ -31,6 +31,7 @@ from mesograph.io.stored import Joined, live_keys, new_key, reference
 from mesograph.io.work_dir import WorkDir
 from mesograph.jobs import lanes
 from mesograph.jobs.crew import Crew
+from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.progress import COMPILING, LogLines
 from mesograph.jobs.threads import ThreadRunner
 
@@ -43,10 +44,10 @@ WATCH_SECONDS = 2.0
 
 class ClusterRunner(ThreadRunner):
     work: WorkDir
+    alone_below = 1 << 22
 
     def __init__(self, crew: Crew, work: WorkDir, progress: LogLines | None = None) -> None:
         super().__init__(len(crew.lanes), progress, work)
-        self.alone_below = 1 << 22
         self.crew = crew
         self._name = storage.unique_name()
         self._rounds = 0
@@ -109,6 +110,13 @@ class ClusterRunner(ThreadRunner):
         with dask.config.set(scheduler=self.crew.client.get):
             yield
 
+    def in_one_place(self, job: Callable[[Runner], T]) -> T:
+        with self.stage("on one worker"):
+            ((result, seconds),) = self.map(lanes.run_alone, [job])
+        self.seconds["on one worker"] -= sum(seconds.values())
+        self.seconds |= seconds
+        return result
+
     def take_over(self, value: T) -> T:
         return value  # what is in this process's memory is written when a round first needs it
 
@@ -119,6 +127,10 @@ class ClusterRunner(ThreadRunner):
         with super().stage(name):
             yield
             self._count_own_traffic()
+
+    def check_fit(self, fit: MemoryFit) -> None:
+        for facts in self.crew.workers.values():
+            fit.check_worker(facts["memory_limit"], facts["nthreads"])
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "cluster", "workers": len(set(self.crew.lanes)), "threads": self.lanes}

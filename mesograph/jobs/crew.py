@@ -15,6 +15,7 @@ from distributed.client import ClosedClientError
 from mesograph import __version__
 from mesograph.errors import RunError
 from mesograph.io import storage
+from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.lanes import probe
 
 PARTING_SECONDS = 3.0
@@ -23,11 +24,13 @@ PARTING_SECONDS = 3.0
 class Crew:
     """`needed` are the URLs that each worker must see, and `folder` is where each must be able to write."""
 
-    def __init__(self, client: Any, timeout: float, folder: str, needed: list[str]) -> None:
+    def __init__(
+        self, client: Any, timeout: float, folder: str, needed: list[str], fit: MemoryFit | None = None
+    ) -> None:
         self.client = client
         self.lanes: list[str] = []  # each lane's worker
         self.workers: dict[str, dict[str, Any]] = {}
-        self._timeout, self._folder, self._needed = timeout, folder, needed
+        self._timeout, self._folder, self._needed, self._fit = timeout, folder, needed, fit
         self._address = storage.redact(client.scheduler.address) if client.scheduler else "its address"
         self.muster()
 
@@ -82,6 +85,9 @@ class Crew:
     def _admit(self, newcomers: list[str], present: dict[str, dict[str, Any]]) -> None:
         if not newcomers:
             return
+        if self._fit is not None:  # first, since a worker that is far too small dies of importing the package
+            for address in newcomers:
+                self._fit.check_worker(present[address]["memory_limit"], present[address]["nthreads"])
         versions = self._ask(newcomers, pkgutil.resolve_name, "mesograph:__version__")
         for address, version in versions.items():
             if version != __version__:

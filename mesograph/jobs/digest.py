@@ -14,6 +14,8 @@ def digest(result: Result, repeated: bool) -> str:
     lines = [summary["input"]["description"]]
     if "scales" in summary:
         lines += [*_communities(summary), *_scales(summary["scales"]), *_changes(summary)]
+    if summary["command"] == "stats":
+        lines += _statistics(summary)
     lines += [*summary["notes"], *(f"Approximation: {each}" for each in summary["approximations"])]
     if repeated:
         lines.append(f"Nothing to do: {result.location} already holds the result for this input and options.")
@@ -53,6 +55,21 @@ def _changes(summary: dict[str, Any]) -> Iterator[str]:
             f"Since the previous result: {_count(moved, 'node')} moved, {since['new_nodes']:,} new, "
             f"{since['absent_nodes']:,} absent."
         )
+
+
+def _statistics(summary: dict[str, Any]) -> Iterator[str]:
+    degree, assortativity, line = summary["degree"], summary["assortativity"], summary["line_graph"]
+    yield (
+        f"Degree: mean {degree['mean']:,.2f}, median {degree['median']:,.10g}, largest {degree['max']:,}. "
+        f"Assortativity: {'undefined' if assortativity is None else f'{assortativity:.3f}'}."
+    )
+    largest, tiny = (
+        _count(summary[key], "node") for key in ("largest_component", "nodes_in_tiny_components")
+    )
+    yield f"Components: {summary['components']:,}, the largest with {largest}. In tiny ones: {tiny}."
+    yield f"Line graph: {_count(line['links'], 'link')}, with {line['entries']:,} entries."
+    needs = ", ".join(f"{job} {size / 1e9:,.1f} GB" for job, size in summary["memory"].items())
+    yield f"Estimated memory in one process: {needs}."
 
 
 def _count(number: int, noun: str) -> str:

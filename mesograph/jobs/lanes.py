@@ -5,20 +5,21 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 import numpy as np
 import psutil
 import pyarrow as pa
 
-from mesograph.distributed_algos.runner import InMemory
+from mesograph.distributed_algos.runner import InMemory, Runner
 from mesograph.io import storage
 from mesograph.io.block_cache import cache
 from mesograph.io.stored import BlockFile, FileWriter, Stored, Written
 from mesograph.jobs.progress import on_compile
 from mesograph.jobs.threads import SingleThreadedBlas
 
+T = TypeVar("T")
 IDLE_WORKER_BYTES = 350 << 20
 CACHE_SHARE = 0.5  # of a worker's memory limit, less what it takes when idle
 CROWDED_SHARE = 0.7  # Dask stops giving a worker tasks at 0.8
@@ -109,6 +110,11 @@ def run_lane(common: bytes, rows: list[bytes]) -> bytes:
     _make_room(limit)
     report = LaneReport(results, writer.file, account.read, account.written, any(compiles), worker.address)
     return pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
+
+
+def run_alone(job: Callable[[Runner], T]) -> tuple[T, dict[str, float]]:
+    runner = Runner()
+    return job(runner), runner.seconds
 
 
 def keep(folder: str, value: Any) -> bytes:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mesograph.errors import InputError
 from mesograph.io import storage
@@ -19,27 +19,33 @@ from mesograph.jobs.options import RunOptions
 from mesograph.jobs.progress import showing_progress
 from mesograph.jobs.threads import ThreadRunner
 
+if TYPE_CHECKING:
+    from mesograph.jobs.fit import MemoryFit
+
+
+class Plan(NamedTuple):
+    """What is known of a job before it starts."""
+
+    edges: Any = None  # which workers must be able to see
+    identity: str | None = None  # with this, loops are saved in the work directory, if any, and resumed
+    fit: MemoryFit | None = None
+
 
 @contextmanager
 def open_runner(
-    run: RunOptions,
-    client: Any = None,
-    out: str | None = None,
-    identity: str | None = None,
-    edges: Any = None,
+    run: RunOptions, client: Any = None, out: str | None = None, plan: Plan | None = None
 ) -> Iterator[ThreadRunner]:
     """A runner on threads or on a cluster, as `run`, `client` or the current client asks.
 
-    With `out`, the caller writes there before leaving, and nothing that was held is needed afterwards. With
-    the `identity` of a job, its loops are saved in the work directory, if there is one, and resumed from it.
+    With `out`, the caller writes there before leaving, and nothing that was held is needed afterwards.
     """
-    client = _given_client(run, client)
+    client, plan = _given_client(run, client), plan or Plan()
     on_cluster = client is not None or run.workers is not None or run.scheduler is not None
     out = None if out is None else storage.absolute(out)
-    if run.work_dir is None and (out is None or not on_cluster):
-        identity = None
-        if run.checkpoint_seconds is not None:
-            raise InputError("--checkpoint-seconds needs a folder for the checkpoints. Add --work-dir.")
+    lasting = run.work_dir is not None or (out is not None and on_cluster)
+    if run.checkpoint_seconds is not None and not lasting:
+        raise InputError("--checkpoint-seconds needs a folder for the checkpoints. Add --work-dir.")
+    identity = plan.identity if lasting else None
     with ExitStack() as stack:
         progress = None if run.quiet else stack.enter_context(showing_progress())
         work = None
@@ -47,19 +53,19 @@ def open_runner(
             name = identity and _work_name(out or identity)
             work = stack.enter_context(WorkDir(_work_root(run, out), name, outlived=out is None))
         if work is not None and on_cluster:
-            from mesograph.jobs import clients
+            from mesograph.jobs.clients import open_client
             from mesograph.jobs.cluster_runner import ClusterRunner
             from mesograph.jobs.crew import Crew
 
-            if run.scheduler is not None:
-                client = stack.enter_context(clients.connect(run.scheduler, run.timeout))
-            elif client is None:
-                client = stack.enter_context(clients.local_workers(run))
-            crew = Crew(client, run.timeout, work.blocks, [work.blocks, *_visible(edges), *_visible(out)])
+            client = client or stack.enter_context(open_client(run, plan.fit))
+            needed = [work.blocks, *_visible(plan.edges), *_visible(out)]
+            crew = Crew(client, run.timeout, work.blocks, needed, plan.fit)
             runner: ThreadRunner = ClusterRunner(crew, work, progress)
         else:
             runner = ThreadRunner(run.threads or _cores(), progress, work)
         stack.enter_context(closing(runner))
+        if plan.fit is not None:
+            runner.check_fit(plan.fit)
         if work is not None and identity is not None:
             _resume(runner, Checkpointer(work, identity, runner.take_over, run.checkpoint_seconds))
         yield runner

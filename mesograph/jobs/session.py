@@ -9,11 +9,12 @@ import platform
 import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from mesograph import __version__
-from mesograph.distributed_algos.runner import Held
+from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.errors import InputError
 from mesograph.io import result_folder, storage
 from mesograph.io.claim import Claim
@@ -21,9 +22,10 @@ from mesograph.io.edges import fingerprint, read_edges
 from mesograph.io.graph import Graph
 from mesograph.io.result import Result, read_result
 from mesograph.jobs.digest import digest
-from mesograph.jobs.options import InputOptions, Settings, parse_settings
+from mesograph.jobs.fit import MemoryFit
+from mesograph.jobs.options import InputOptions, JobOptions, Settings, parse_settings
 from mesograph.jobs.outcome import Outcome
-from mesograph.jobs.runners import clear_work, open_runner
+from mesograph.jobs.runners import Plan, clear_work, open_runner
 from mesograph.jobs.stats import degree_table
 from mesograph.jobs.threads import ThreadRunner
 
@@ -38,9 +40,9 @@ def run_job(
     if out is None:
         if given := settings.run.given("overwrite", "report"):
             raise InputError(f"{' and '.join(given)} can only be used with a folder to write to: add out=.")
-        identity = _identify(settings, edges, None)
-        with open_runner(settings.run, client, identity=identity, edges=edges) as runner:
-            result = _compute(settings, edges, identity, runner)
+        plan = Plan(edges, _identify(settings, edges, None), MemoryFit(job, edges, settings.input))
+        with open_runner(settings.run, client, None, plan) as runner:
+            result = _compute(settings, plan, runner)
             result.summary["tables"] = {
                 name: runner.map(_count_rows, parts) for name, parts in result.parts.items()
             }
@@ -80,8 +82,9 @@ def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Re
         if repeated:
             clear_work(settings.run, out)
         else:
-            with open_runner(settings.run, client, out, identity, edges) as runner:
-                computed = _compute(settings, edges, identity, runner)
+            plan = Plan(edges, identity, MemoryFit(settings.job, edges, settings.input))
+            with open_runner(settings.run, client, out, plan) as runner:
+                computed = _compute(settings, plan, runner)
                 result_folder.check_replaceable(out, settings.run.overwrite)
                 result_folder.publish(claim, computed.summary, computed.parts, runner)
         result = read_result(out)
@@ -135,19 +138,20 @@ def _options(settings: Settings) -> dict[str, Any]:
     return {**settings.input.model_dump(), **settings.options.model_dump()}
 
 
-def _compute(settings: Settings, edges: Any, identity: str | None, runner: ThreadRunner) -> Result:
-    pipeline = import_module(f"mesograph.jobs.{settings.job}")
-    graph = load_graph(edges, settings.input, runner)
-    outcome: Outcome = pipeline.run(graph, settings.options, runner)
-    tables = dict(outcome.tables)
-    if "degrees" not in tables:
-        tables["degrees"] = [runner.share(degree_table(graph, runner))]
+def _compute(settings: Settings, plan: Plan, runner: ThreadRunner) -> Result:
+    graph = load_graph(plan.edges, settings.input, runner)
+    if plan.fit is not None:
+        plan.fit.learn(graph)
+        runner.check_fit(plan.fit)
+    solve = partial(_solve, settings.job, graph, settings.options)
+    # A graph of one block has no work to share out, so it is spared the rounds of a cluster.
+    outcome = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
     versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     summary = {
         "format_version": result_folder.FORMAT_VERSION,
         "command": settings.job,
         "created": datetime.now(UTC).isoformat(),
-        "identity": identity,
+        "identity": plan.identity,
         "options": _options(settings),
         "input": graph.summary,
         "notes": [],
@@ -158,7 +162,14 @@ def _compute(settings: Settings, edges: Any, identity: str | None, runner: Threa
         "run": {**runner.describe(), "resumed": runner.resumed},
         "traffic": runner.traffic,
     }
-    return Result(result_folder.plain(summary), tables)
+    return Result(result_folder.plain(summary), outcome.tables)
+
+
+def _solve(job: str, graph: Graph, options: JobOptions, runner: Runner) -> Outcome:
+    outcome: Outcome = import_module(f"mesograph.jobs.{job}").run(graph, options, runner)
+    if "degrees" not in outcome.tables:
+        outcome.tables["degrees"] = [runner.share(degree_table(graph, runner))]
+    return outcome
 
 
 def _count_rows(part: Held[Any]) -> dict[str, int]:

@@ -8,7 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -16,6 +17,9 @@ from mesograph.distributed_algos.runner import Runner
 from mesograph.io.stored import in_memory
 from mesograph.io.work_dir import WorkDir
 from mesograph.jobs.progress import LogLines
+
+if TYPE_CHECKING:
+    from mesograph.jobs.fit import MemoryFit
 
 T = TypeVar("T")
 
@@ -56,11 +60,21 @@ class ThreadRunner(Runner):
     def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
         self.blas.hold()
         self.count(rounds=1)
-        return super().map_lanes(function, *columns)
+        over = threading.Event()  # after a failure or Ctrl-C, the other lanes take no more rows
+        try:
+            return super().map_lanes(
+                lambda rows: function(takewhile(lambda _: not over.is_set(), rows)), *columns
+            )
+        finally:
+            over.set()
 
     def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
         # One step of a checkpoint however it is run, so that threads can resume what a cluster began.
         return self.once(partial(super().drive, driver, entries))
+
+    def in_one_place(self, job: Callable[[Runner], T]) -> T:
+        """Run the stages of a job where rounds cost nothing. Unlike `drive`, it may return what it holds."""
+        return job(self)
 
     def take_over(self, value: T) -> T:
         """`value`, which another runner may have made, in the form that suits this one."""
@@ -76,6 +90,9 @@ class ThreadRunner(Runner):
         with super().stage(name):
             yield
         self._stage = outer
+
+    def check_fit(self, fit: MemoryFit) -> None:
+        fit.check_process(self.lanes)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "threads", "threads": self.lanes}
