@@ -1,8 +1,8 @@
 """Runs the examples of README.md and of each page in docs/.
 
 A page's `sh` and `python` blocks run in order, in a folder that starts with edges.parquet and truth.parquet.
-Of the shell's lines, those that call `mesograph` are run. Above a block, `<!-- not run -->` has it only checked
-for unknown options, and `<!-- file: NAME -->` saves it as a file.
+Of the shell's lines, those that call `mesograph` are run. Above a block, `<!-- not run -->` has it only
+checked for unknown options, and `<!-- file: NAME -->` saves it as a file.
 """
 
 import ast

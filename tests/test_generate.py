@@ -68,6 +68,14 @@ def test_overlapping_nodes_divide_their_inner_edges():
     assert np.quantile(share[counts[truth.node] == 3], [0.1, 0.9]) == pytest.approx([0.7 / 3] * 2, abs=0.08)
 
 
+def test_edges_that_find_no_partner_are_counted(tmp_path, capsys):
+    assert (
+        main(["generate", "hierarchical", str(tmp_path), "--groups", "2", "--size", "3", "--degrees", "0,1"])
+        == 0
+    )
+    assert "2 edges.\nThe degrees call for 3 edges" in capsys.readouterr().out
+
+
 def test_weights_have_their_own_mixing():
     graph = mg.generate("lfr", mixing=0.5, weight_mixing=0.2)
     assert inner_strength(graph).sum() / adjacency(graph).sum() == pytest.approx(0.8, abs=0.01)

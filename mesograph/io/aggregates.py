@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +27,9 @@ class Layout(NamedTuple):
     size: Counts
     start: Floats
     family: Counts  # the rank of its ancestor at the coarsest scale
+
+    def first(self, count: int) -> Layout:
+        return Layout(self.community[:count], self.size[:count], self.start[:count], self.family[:count])
 
 
 class Aggregates:
@@ -75,7 +78,7 @@ class Aggregates:
         return table.filter(pc.greater(table["outside"], pc.multiply(table["strength"], 1e-9)))
 
     def between(self, name: str, column: str, scale: int, communities: Counts) -> Iterator[Any]:
-        """A column of a table of pairs, as sparse matrices to be summed. They have a row for each community."""
+        """A column of a table of pairs, as sparse matrices to be summed, with a row for each community."""
         import scipy.sparse as sp
 
         for part in self.rows(name, scale, ["from_community", "to_community", column]):
@@ -86,11 +89,10 @@ class Aggregates:
 
     def among(self, name: str, column: str, scale: int, communities: Counts) -> Floats:
         """The same as one dense matrix, for a few communities."""
-        total: Floats = sum(part.toarray() for part in self.between(name, column, scale, communities))
-        return total
+        return np.asarray(sum(part.toarray() for part in self.between(name, column, scale, communities)))
 
     def adjacency(self, scale: int, nodes: int, pixels: int) -> Floats:
-        """The weight in each pixel of the adjacency matrix's first `nodes` rows, spread evenly over blocks."""
+        """The weight in each pixel of the matrix of the first `nodes` nodes, spread evenly over blocks."""
         import scipy.sparse as sp
 
         layout = self.layouts[scale]
@@ -103,8 +105,14 @@ class Aggregates:
         shares = np.diff(cuts) / layout.size[order][community]
         spread = sp.csr_array((shares, (community, pixel)), shape=(len(order), pixels))
         parts = self.between("community_edges", "weight", scale, layout.community[order])
-        image: Floats = sum((spread.T @ part @ spread).toarray() for part in parts)
+        image = np.asarray(sum((spread.T @ part @ spread).toarray() for part in parts))
         return image if self.summary["input"]["directed"] else (image + image.T) / 2
+
+
+def best_members(community: Mapping[str, Any]) -> list[Any]:
+    """The names of the top nodes in a row of `communities`: labels where they have one, and else ids."""
+    ids = community["top_nodes"]
+    return [label or node for label, node in zip(community.get("top_labels", ids), ids, strict=True)]
 
 
 def count_values(parts: Iterable[pa.Table]) -> Counter[Any]:

@@ -3,25 +3,61 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mesograph.distributed_algos.runner import Runner
 from mesograph.errors import InputError
 from mesograph.io import result_folder, storage
+from mesograph.io.edges.columns import NODE_NAMES, listed, numbered, plain, worded_pairs
+from mesograph.io.edges.files import find_files
+from mesograph.io.edges.formats import format_of, open_table
 from mesograph.io.result import Result, read_result
 
-COLUMNS = ("node", "community", "side", "share")
+KEPT = ("node", "community", "side", "share")
+SCALE_COLUMN = re.compile(r"scale_\d+")
+
+
+class MembershipColumns:
+    """`node` and `community` by name, or else a table's only two columns."""
+
+    least = 2
+
+    def named_in(self, fields: Sequence[str]) -> bool:
+        return any(plain(field) in (*NODE_NAMES, "community") for field in fields)
+
+    def pick(self, names: Sequence[str], where: str) -> dict[str, int]:
+        words = [plain(name) for name in names]
+        picks: dict[str, int] = {role: words.index(role) for role in (*KEPT, "scale") if role in words}
+        picks |= {name: place for place, name in enumerate(names) if SCALE_COLUMN.fullmatch(name)}
+        if named := [word for word in NODE_NAMES if word in words]:
+            picks["node"] = words.index(named[0])
+        if len(names) == 2 and (list(names) == numbered(2) or not worded_pairs(names)):
+            node = picks.get("node", 1 - picks.get("community", 1))
+            return {"node": node, "community": 1 - node}
+        if "node" not in picks or "community" not in picks:
+            raise InputError(f"{where} needs the columns `node` and `community`. It has {listed(names)}.")
+        return picks
 
 
 def read_memberships(source: Any, scale: int | None, name: str) -> pa.Table:
-    """A row for each membership: `node`, `community`, and maybe `side` and `share`. `name` is for errors."""
+    """A row for each membership: `node`, `community`, and maybe `side` and `share`. `name` is A or B."""
     if isinstance(source, str | os.PathLike):
         url = storage.absolute(source)
-        source = read_result(url) if result_folder.find_summary(url) else _read_file(url)
-    table = _of_result(source, scale, name) if isinstance(source, Result) else _of_table(source, scale, name)
+        with storage.reaching(url, "read"):
+            is_result = result_folder.find_summary(url) is not None
+        source = read_result(url) if is_result else _read_file(os.fspath(source))
+    try:
+        table = _of_result(source, scale) if isinstance(source, Result) else _of_table(source, scale, name)
+    except (TypeError, pa.ArrowException) as error:
+        raise InputError(
+            f"{name} cannot be read as communities: {error}\n"
+            "Give a result, a table of node and community, a dict from node to community, or a list of sets."
+        ) from None
     if table["node"].null_count:
         raise InputError(f"{name} has {table['node'].null_count:,} rows with no node. Remove them.")
     table = table.filter(pc.invert(pc.is_null(table["community"], nan_is_null=True)))
@@ -41,13 +77,16 @@ def scale_number(result: Result, scale: int | None) -> int:
     return int(scale or result.summary["recommended_scale"])
 
 
-def _read_file(url: str) -> pa.Table:
-    import pyarrow.parquet as pq
+def _read_file(location: str) -> pa.Table:
+    files, shown = find_files(location), storage.redact(location)
+    source = open_table(files, format_of(files), shown, MembershipColumns(), Runner(), "utf-8")
+    batches = [batch for part in source.parts for batch in part.read()]
+    if not batches:
+        raise InputError(f"{shown} has no rows.")
+    return pa.concat_tables(batches, promote_options="permissive")
 
-    return pq.read_table(url)
 
-
-def _of_result(result: Result, scale: int | None, name: str) -> pa.Table:
+def _of_result(result: Result, scale: int | None) -> pa.Table:
     scale = scale_number(result, scale)
     parts = result.batches("memberships" if "memberships" in result.tables else "nodes")
     return pa.concat_tables(_at_scale(part, scale) for part in parts)
@@ -55,31 +94,23 @@ def _of_result(result: Result, scale: int | None, name: str) -> pa.Table:
 
 def _at_scale(table: pa.Table, scale: int | None) -> pa.Table:
     if "scale" in table.column_names and scale is not None:
-        table = table.filter(pc.equal(table["scale"], scale))
-    columns = {name: table[name] for name in COLUMNS if name in table.column_names}
+        table = table.filter(pc.equal(table["scale"].cast(pa.int64()), scale))
+    columns = {name: table[name] for name in KEPT if name in table.column_names}
     if f"scale_{scale}" in table.column_names:
         columns["community"] = table[f"scale_{scale}"]
+    if "share" in columns:
+        columns["share"] = columns["share"].cast(pa.float64())
     return pa.table(columns)
 
 
 def _of_table(source: Any, scale: int | None, name: str) -> pa.Table:
-    try:
-        table = _as_arrow(source)
-    except (TypeError, ValueError, pa.ArrowException) as error:
-        raise InputError(
-            f"{name} is not a result, a path, a table, a dict from node to community or a list of sets: {error}"
-        ) from None
-    table = table.rename_columns([column.strip().lower() for column in table.column_names])
-    columns = table.column_names
-    if "node" not in columns or "community" not in columns:
-        if len(columns) != 2 or {"source", "target"} & set(columns):
-            raise InputError(f"{name} needs the columns node and community. It has {', '.join(columns)}.")
-        swapped = columns[0] == "community" or columns[1] == "node"
-        table = table.rename_columns(["community", "node"] if swapped else ["node", "community"])
-    if scale is None and "scale" in columns and pc.count_distinct(table["scale"]).as_py() > 1:
+    table = _as_arrow(source)
+    picks = MembershipColumns().pick(table.column_names, name)
+    table = pa.table({role: table[place] for role, place in picks.items()})
+    if scale is None and "scale" in picks and pc.count_distinct(table["scale"]).as_py() > 1:
         raise InputError(f"{name} holds several scales. Choose one with --scale-{name.lower()}.")
-    if scale is not None and not {"scale", f"scale_{scale}"} & set(columns):
-        raise InputError(f"{name} has no scale {scale}: its columns are {', '.join(columns)}.")
+    if scale is not None and not {"scale", f"scale_{scale}"} & set(picks):
+        raise InputError(f"{name} has no scale {scale}: it has no column `scale` or `scale_{scale}`.")
     return _one_row_each(_at_scale(table, scale))
 
 
@@ -88,17 +119,20 @@ def _as_arrow(source: Any) -> pa.Table:
         return pa.table({"node": list(source), "community": list(source.values())})
     if isinstance(source, list | tuple):
         members = pa.array(map(list, source))
-        return pa.table({"node": members.flatten(), "community": members.value_parent_indices()})
-    return pa.table(source.compute() if hasattr(source, "compute") else source)
+        return pa.table({"node": pc.list_flatten(members), "community": pc.list_parent_indices(members)})
+    table = pa.table(source.compute() if hasattr(source, "compute") else source)
+    return table.select([name for name in table.column_names if not name.startswith("__index_level_")])
 
 
 def _one_row_each(table: pa.Table) -> pa.Table:
-    """Unfold a node's several communities, given as a list or, as the LFR program writes them, as `3 17`."""
+    """Unfold a node's communities, given as a list or, as the LFR program writes them, as `3 17`."""
     column = table["community"].combine_chunks()
-    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    if is_text and pc.all(pc.match_substring_regex(column, r"^[\d ]+$")).as_py():
-        column = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(column))
-    if not pa.types.is_nested(column.type):
-        return table
-    rows = table.drop_columns("community").take(pc.list_parent_indices(column))
-    return rows.append_column("community", pc.list_flatten(column))
+    if column.type in (pa.string(), pa.large_string()):
+        column = pc.ascii_trim_whitespace(column)
+        column = pc.if_else(pc.equal(column, ""), None, column)
+        if pc.all(pc.match_substring_regex(column, r"^[\d ]+$")).as_py():
+            column = pc.ascii_split_whitespace(column)
+    table = table.drop_columns("community")
+    if pa.types.is_nested(column.type):
+        table, column = table.take(pc.list_parent_indices(column)), pc.list_flatten(column)
+    return table.append_column("community", column)

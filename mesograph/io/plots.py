@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mesograph.errors import InputError
-from mesograph.io.aggregates import Aggregates, Layout
+from mesograph.io.aggregates import Aggregates, Layout, best_members
 from mesograph.io.figures import curves, network, structure, style
 from mesograph.io.memberships import scale_number
 from mesograph.io.result import Result
@@ -18,7 +18,8 @@ from mesograph.io.result import Result
 HALF, SQUARE, WIDE = (5.4, 3.4), (5.4, 4.5), (11, 6.4)  # inches
 PIXELS = 400
 MOST_BARS = 16
-FEWEST_DRAWN, MOST_DRAWN = 2, 60
+MOST_DRAWN = 60
+SPECK = 1 / 200  # of the largest community
 MOST_NAMED = 20
 MOST_COUPLED = 30
 TITLES = {
@@ -31,8 +32,12 @@ TITLES = {
     "density": "The spectral density",
     "degrees": "Degrees",
 }
-TABLES = {"scales": "communities", "sizes": "communities", "community_graph": "community_edges"}
-TABLES["adjacency"] = "community_edges"
+OF_COMMUNITIES = (
+    "community_graph",
+    "scales",
+    "adjacency",
+    "sizes",
+)  # the others draw the table of their name
 
 
 class Plots:
@@ -45,7 +50,8 @@ class Plots:
     @property
     def names(self) -> list[str]:
         """The figures that this result has."""
-        return [name for name in TITLES if TABLES.get(name, name) in self.result.tables]
+        tables = self.result.tables
+        return [name for name in TITLES if ("communities" if name in OF_COMMUNITIES else name) in tables]
 
     def __repr__(self) -> str:
         return f"<Plots: call it for all of them, or one of {', '.join(f'{name}()' for name in self.names)}>"
@@ -85,7 +91,8 @@ class Plots:
         """The estimated number of eigenvalues above each level."""
         figure, axes = self._canvas("density", ax, HALF)
         table = self.result.arrow("density", ["eigenvalue", "count_above"])
-        curves.density(axes, table[0].to_numpy(), table[1].to_numpy(), self.result.summary.get("gaps", []))
+        gaps = [gap for kind in ("gaps", "plateaus") for gap in self.result.summary.get(kind, [])]
+        curves.density(axes, table[0].to_numpy(), table[1].to_numpy(), gaps)
         return figure
 
     def scales(self, ax: Axes | None = None) -> Figure:
@@ -124,13 +131,13 @@ class Plots:
         return figure
 
     def community_graph(self, scale: int | None = None, ax: Axes | None = None) -> Figure:
-        """The largest communities and their strongest ties. By default, at a scale where they are most nodes."""
+        """The largest communities and their strongest ties, by default at `drawn_scale`."""
         scale = scale_number(self.result, scale or self.drawn_scale)
         layout = self.drawn(scale)
         figure, axes = self._canvas("community_graph", ax, WIDE if len(layout.size) > 8 else (WIDE[0], 2.8))
         weight = self.aggregates.among("community_edges", "weight", scale, layout.community)
         best = {
-            row["community"]: (row.get("top_labels") or row["top_nodes"] or [""])[0]
+            row["community"]: next(iter(best_members(row)), "")
             for row in self.aggregates.largest(scale, MOST_DRAWN).to_pylist()
         }
         # A bare number under a numbered disc would only confuse.
@@ -150,8 +157,8 @@ class Plots:
     def drawn(self, scale: int) -> Layout:
         """The communities that the graph of communities shows: the largest, without mere specks."""
         layout = self.aggregates.layouts[scale]
-        count = np.count_nonzero(layout.size[:MOST_DRAWN] >= layout.size[0] / 200)
-        return Layout(*(column[: max(count, FEWEST_DRAWN)] for column in layout))
+        count = int((layout.size >= SPECK * layout.size[0]).sum())
+        return layout.first(min(max(count, 2), MOST_DRAWN))
 
     @property
     def few_communities(self) -> bool:
@@ -159,7 +166,7 @@ class Plots:
 
     @cached_property
     def drawn_scale(self) -> int:
-        """The recommended scale, or the next coarser one at which the drawn communities hold half the nodes."""
+        """The recommended scale, or the next coarser one whose drawn communities hold half the nodes."""
         for scale in range(scale_number(self.result, None), 1, -1):
             if 2 * self.drawn(scale).size.sum() >= self.result.summary["input"]["nodes"]:
                 return scale

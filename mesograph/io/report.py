@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from mesograph.errors import RunError
 from mesograph.io import storage
-from mesograph.io.aggregates import count_values
+from mesograph.io.aggregates import best_members, count_values
 from mesograph.io.figures.style import number, shorten
 from mesograph.io.plots import TITLES, Plots
 from mesograph.io.result import Result
@@ -42,6 +42,7 @@ def render(result: Result) -> str:
         summary=result.summary,
         figures=plots.names,
         titles=TITLES,
+        best_members=best_members,
         image=partial(_image, plots),
         **(_communities(plots) if "communities" in result.tables else {}),
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -15,16 +17,18 @@ from mesograph.distributed_algos.graph import Rows
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.errors import InputError
 from mesograph.io import storage
-from mesograph.io.aggregates import Aggregates
-from mesograph.io.graph import Graph, align, names_of
+from mesograph.io.aggregates import Aggregates, best_members
+from mesograph.io.graph import Graph, align
 from mesograph.io.graphml import graphml
 from mesograph.io.memberships import scale_number
 from mesograph.io.result import Result, read_result
 from mesograph.jobs.options import InputOptions, RunOptions, pick, validate
 from mesograph.jobs.runners import open_runner
 from mesograph.jobs.session import load_graph
+from mesograph.jobs.threads import ThreadRunner
 
-MOST_ELEMENTS = 1_000_000  # nodes and edges, which is about what Gephi can draw
+MOST_ELEMENTS = 1_000_000  # nodes and edges, which NetworkX holds as Python objects
+SMALLER = "Choose a smaller community, or a finer --scale."
 
 
 def export(
@@ -55,10 +59,7 @@ def export(
     else:
         members = _members(Aggregates(result), scale, community)
         with open_runner(run, client) as runner:
-            stored = {} if isinstance(edges, Graph) else result.summary["options"]
-            graph = load_graph(edges, pick(InputOptions, stored), runner)
-            _check_same(graph, result)
-            nodes, ties = _one_community(graph, members, runner)
+            nodes, ties = _one_community(_read_again(edges, result, runner), members, runner)
     text = graphml(nodes, ties, result.summary["input"]["directed"])
     with storage.reaching(url, "write"):
         storage.write_text(url, text)
@@ -73,13 +74,17 @@ def _check_target(url: str, overwrite: bool) -> None:
         raise InputError(f"{shown} exists. Add --overwrite to replace it.")
 
 
-def _check_same(graph: Graph, result: Result) -> None:
-    given, expected = ((facts["nodes"], facts["edges"]) for facts in (graph.summary, result.summary["input"]))
-    if given != expected:
+def _read_again(edges: Any, result: Result, runner: ThreadRunner) -> Graph:
+    # The result has the labels, so the table of nodes that gave them need not still be there.
+    options = {} if isinstance(edges, Graph) else {**result.summary["options"], "nodes": None}
+    graph = load_graph(edges, pick(InputOptions, options), runner)
+    given, expected = graph.summary, result.summary["input"]
+    if not all(math.isclose(given[key], expected[key]) for key in ("edges", "total_weight", "directed")):
         raise InputError(
-            f"These edges make {given[0]:,} nodes and {given[1]:,} edges, and the result is of {expected[0]:,} "
-            f"and {expected[1]:,}. Give the input that it was computed from."
+            f"These are {given['edges']:,} edges of weight {given['total_weight']:g}, and the result has "
+            f"{expected['edges']:,} of {expected['total_weight']:g}. Give the input it was computed from."
         )
+    return graph
 
 
 def _check_size(elements: int, remedy: str) -> None:
@@ -99,52 +104,51 @@ def _community_graph(aggregates: Aggregates, scale: int, top: int | None) -> tup
         part = part.select(["from_community", "to_community", "weight", "expected"])
         ties.append(part.filter((source != target) & source.isin(kept) & target.isin(kept)))
         _check_size(count + sum(map(len, ties)), remedy)
-    best = table["top_labels" if "top_labels" in table.column_names else "top_nodes"].to_pylist()
-    labels = [
-        f"{number}: {names[0]}" if names else str(number) for number, names in zip(kept, best, strict=True)
-    ]
+    labels = [": ".join(map(str, [row["community"], *best_members(row)[:1]])) for row in table.to_pylist()]
     table = table.drop_columns(["community", "recommended"]).add_column(0, "community", kept)
     return table.append_column("label", pa.array(labels)), pa.concat_tables(ties)
 
 
 def _members(aggregates: Aggregates, scale: int, community: int) -> pa.Table:
-    result = aggregates.result
-    if "memberships" in result.tables:
-        parts, column = aggregates.rows("memberships", scale), "community"
+    """The community's rows of `nodes`, with their `share` if communities overlap."""
+    nodes = aggregates.result.batches("nodes")
+    if "memberships" in aggregates.result.tables:
+        shares = _where(aggregates.rows("memberships", scale), "community", community).drop_columns(
+            "community"
+        )
+        keys = _keys(shares)
+        table = pa.concat_tables(part.join(shares, keys, join_type="inner") for part in nodes)
+        table = table.sort_by([(key, "ascending") for key in keys])
     else:
-        parts, column = result.batches("nodes"), f"scale_{scale}"
-    table = pa.concat_tables(part.filter(pc.field(column) == community) for part in parts)
+        table = _where(nodes, f"scale_{scale}", community)
     if not table.num_rows:
         raise InputError(f"There is no community {community} at scale {scale}. See communities.parquet.")
-    _check_size(table.num_rows, "Choose a smaller community, or a finer --scale.")
+    _check_size(table.num_rows, SMALLER)
     return table
 
 
+def _where(parts: Iterable[pa.Table], column: str, value: int) -> pa.Table:
+    return pa.concat_tables(part.filter(pc.field(column) == value) for part in parts)
+
+
+def _keys(table: pa.Table) -> list[str]:
+    return [name for name in ("node", "side") if name in table.column_names]
+
+
 def _one_community(graph: Graph, members: pa.Table, runner: Runner) -> tuple[pa.Table, pa.Table]:
-    keys = members.select([name for name in ("node", "side") if name in members.column_names])
-    numbered = keys.append_column("row", pa.array(np.arange(keys.num_rows)))
+    numbered = members.select(_keys(members)).append_column("row", pa.array(np.arange(members.num_rows)))
     row = align(graph, [runner.share(numbered)], ["row"], runner)["row"]
-    inside = np.flatnonzero(row >= 0)
-    if len(inside) < members.num_rows:
-        raise InputError("These edges lack nodes of the result. Give the input that it was computed from.")
     pieces = runner.map(partial(_edges_among, runner.share(row >= 0)), graph.structure.blocks)
-    _check_size(
-        len(inside) + sum(count for count, _ in pieces), "Choose a smaller community or finer --scale."
-    )
+    _check_size(members.num_rows + sum(count for count, _ in pieces), SMALLER)
     source, target, weight = map(np.concatenate, zip(*(piece.get() for _, piece in pieces), strict=True))
 
-    names, members = names_of(graph, inside, runner), members.take(row[inside])
-    ids = label = names["node"].cast(pa.string())
-    if "label" in names.column_names:
-        label = pc.coalesce(names["label"].cast(pa.string()), ids)
-    if "side" in names.column_names:
-        ids = pc.binary_join_element_wise(names["side"].cast(pa.string()), ids, ":")
+    ids = members["node"].cast(pa.string())
     columns = {name: members[name] for name in members.column_names if name != "node"}
-    ends = {
-        "source": ids.take(np.searchsorted(inside, source)),
-        "target": ids.take(np.searchsorted(inside, target)),
-    }
-    return pa.table({"id": ids, **columns, "label": label}), pa.table({**ends, "weight": weight})
+    columns["label"] = pc.coalesce(columns.get("label", ids).cast(pa.string()), ids)
+    if "side" in columns:
+        ids = pc.binary_join_element_wise(columns["side"].cast(pa.string()), ids, ":")
+    ties = {"source": ids.take(row[source]), "target": ids.take(row[target]), "weight": weight}
+    return pa.table({"id": ids, **columns}), pa.table(ties)
 
 
 def _edges_among(shared: Held[Flags], block: Held[Rows]) -> tuple[int, Held[tuple[Counts, Counts, Floats]]]:

@@ -52,7 +52,7 @@ def generate(
     with open_runner(run, client) as runner:
         plan, truth = _plan(settings)
         edges = pa.concat_tables(part.get() for part in draw_edges(plan, settings.seed, _hold_part, runner))
-    return Benchmark(edges, pa.table(truth), {**recipe, **_counts(truth, edges.num_rows)})
+    return Benchmark(edges, pa.table(truth), {**recipe, **_counts(plan, truth, edges.num_rows)})
 
 
 def _write(options: KindOptions, recipe: dict[str, Any], out: str, run: RunOptions, client: Any) -> Benchmark:
@@ -91,7 +91,7 @@ def _write_draft(options: KindOptions, draft: str, runner: Runner) -> dict[str, 
         _write_table(f"{draft}/{TRUTH}", pa.table(truth))
     with runner.stage("drawing edges"):
         rows = draw_edges(plan, options.seed, partial(_write_part, f"{draft}/{EDGES}"), runner)
-    return _counts(truth, sum(rows))
+    return _counts(plan, truth, sum(rows))
 
 
 def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
@@ -113,9 +113,10 @@ def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
     return plan, truth
 
 
-def _counts(truth: models.Truth, edges: int) -> dict[str, int]:
+def _counts(plan: Plan, truth: models.Truth, edges: int) -> dict[str, int]:
+    planned = int(plan.stubs.sum(dtype=np.int64)) // 2
     nodes, communities = (int(np.max(truth[name])) + 1 for name in ("node", "community"))
-    return {"nodes": nodes, "edges": edges, "communities": communities}
+    return {"nodes": nodes, "communities": communities, "edges": edges, "planned_edges": planned}
 
 
 def _edge_table(edges: Edges) -> pa.Table:

@@ -4,6 +4,7 @@ from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.compiled import inline, kernel, scramble
 
 SEATING_TRIES = 32
+PAIRING_TRIES = 32  # for each stub
 
 
 @kernel
@@ -55,7 +56,9 @@ def _pair_stubs(
             live += 1
     for node in range(len(need)):
         untried = live
-        while need[node] and untried:
+        # Where hardly any partner is allowed, trying them all for every node would take quadratic time.
+        patience = PAIRING_TRIES * (need[node] + 8)
+        while need[node] and untried and patience:
             draws += 1
             drawn = scramble(draws, seed) % untried
             untried -= 1
@@ -64,6 +67,7 @@ def _pair_stubs(
             stubs[untried] = partner
             if partner > node:
                 if met[partner] == node or not _may_join(labels, half, pool, node, partner):
+                    patience -= 1
                     continue
                 met[partner] = node
                 need[node] -= 1

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.components import largest_first
@@ -89,7 +90,7 @@ def lfr(
     fitting = np.concatenate([[0], np.cumsum(size)])[np.searchsorted(-size, -inner)]
     community = np.repeat(np.arange(len(size), dtype=np.int32), size)
     labels = np.full((nodes, claims.max()), -1, np.int32)
-    seat(node, fitting, community, random.integers(1 << 62), labels)
+    seat(node, fitting, community, int(random.integers(1 << 62)), labels)
 
     # The last seats can put a node in one community twice.
     keys, claim = np.unique(node.astype(np.int64) * len(size) + community, return_inverse=True)
@@ -138,9 +139,9 @@ def with_weights(plan: Plan, mixing: float, weight_mixing: float) -> Plan:
     return plan._replace(mean_weights=means)
 
 
-def _round(values: Floats, random: Generator) -> Ids:
+def _round(values: NDArray[np.floating], random: Generator) -> Ids:
     """Up or down at random, which keeps the mean."""
-    return (values + random.random(len(values))).astype(np.int32)
+    return np.asarray(values + random.random(len(values)), np.int32)
 
 
 def _community_sizes(seats: int, law: PowerLaw, random: Generator) -> Counts:

@@ -77,7 +77,9 @@ def _draw_part(shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], p
     edges, counts = np.empty((stubs // 2, 2), np.int32), np.empty(len(cells.pool), np.int64)
     scratch = np.empty(len(need) + stubs, np.int32)
     pools = np.array(cells.pool)
-    wire(bounds, pools, plan.labels[members], half, need, random.integers(1 << 62), scratch, edges, counts)
+    wire(
+        bounds, pools, plan.labels[members], half, need, int(random.integers(1 << 62)), scratch, edges, counts
+    )
 
     # Neither the order of the rows nor that of an edge's ends may tell how the edge was made.
     cell = np.repeat(np.arange(len(pools), dtype=np.int32), counts)

@@ -49,7 +49,7 @@ def spectrum(axes: Axes, top: Floats, bottom: Floats, gaps: Sequence[Gap]) -> No
         colour = ORANGE if gap["significant"] else MUTED
         axes.axhspan(lower, upper, facecolor=colour, edgecolor="white", alpha=0.13)
         if upper - lower > 0.04 * np.ptp(np.concatenate([top, bottom])):
-            place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
+            place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
             axes.text(0.99, (upper + lower) / 2, _gap_name(gap), color=colour, fontsize=SMALL, **place)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     frame(axes, "rank from either end" if len(bottom) else "rank", "eigenvalue")
@@ -65,9 +65,8 @@ def density(axes: Axes, eigenvalue: Floats, count_above: Floats, gaps: Sequence[
         height, colour = gap["communities"] - 1, ORANGE if gap["significant"] else MUTED
         ends = gap["level"] - gap["width"], gap["level"]
         axes.hlines(height, *ends, colors=colour, linewidth=5, alpha=0.5)
-        axes.annotate(_gap_name(gap), (ends[0], height), (3, 5), textcoords="offset points").set(
-            color=colour, fontsize=SMALL
-        )
+        name = f"{gap['communities']:,}"
+        axes.text(sum(ends) / 2, 1.08 * height, name, color=colour, fontsize=SMALL, ha="center", va="bottom")
     logarithmic(axes.yaxis, most)
     axes.grid(color=FAINT, linewidth=0.6)
     frame(axes, "level", "eigenvalues above it")

@@ -18,9 +18,7 @@ NAMED_BAR = 1 / 30
 
 def nesting(axes: Axes, layouts: Mapping[int, Layout], counts: Sequence[int], nodes: int) -> None:
     """A row of bars for each scale, each bar as wide as its community and below its parent."""
-    drawn = [
-        Layout(*(column[each.size >= THINNEST_BAR * nodes] for column in each)) for each in layouts.values()
-    ]
+    drawn = [layout.first(int((layout.size >= THINNEST_BAR * nodes).sum())) for layout in layouts.values()]
     centred: dict[str, Any] = {"ha": "center", "va": "center", "color": INK, "fontsize": SMALL}
     for row, layout in enumerate(drawn):
         height = (row - 0.43, 0.86)

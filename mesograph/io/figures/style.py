@@ -15,7 +15,10 @@ from mesograph.distributed_algos.arrays import Counts, Floats
 
 INK, MUTED, FAINT, BLUE, ORANGE = "#1f2933", "#616e7c", "#e4e7eb", "#2f6db5", "#d9480f"
 PALETTE = to_rgba_array(
-    "#6fa3d8 #f5a04c #72bd69 #ea7d7e #b894d1 #6fc4c0 #e8c94f #f2a7c3 #bd9a80 #9aa7e8 #b3cf6b #a9b3bd".split()
+    [
+        *("#6fa3d8", "#f5a04c", "#72bd69", "#ea7d7e", "#b894d1", "#6fc4c0"),
+        *("#e8c94f", "#f2a7c3", "#bd9a80", "#9aa7e8", "#b3cf6b", "#a9b3bd"),
+    ]
 )
 HEAT = colormaps["YlGnBu"].with_extremes(bad="white")
 SMALL = 8.5

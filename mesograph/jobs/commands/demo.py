@@ -32,8 +32,6 @@ def command(
     for level, planted in enumerate((FIELDS, FIELDS * TEAMS), 1):
         found = min(result.summary["scales"], key=lambda scale: abs(scale["communities"] - planted))
         score = compare(result, truth, scale_a=found["scale"], scale_b=level).ami
-        print(
-            f"Scale {found['scale']} has {found['communities']} communities, with AMI {score:.3f} to the {planted}."
-        )
+        print(f"Scale {found['scale']} agrees with the {planted} planted groups: AMI {score:.3f}.")
     print(redact(f"Open {result.location}/{REPORT} in a browser."))
     print("For your own graph: mesograph communities EDGES OUT --report")

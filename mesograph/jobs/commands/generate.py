@@ -25,6 +25,8 @@ def command(
     edges, truth, summary = generate(kind, out, **{"quiet": False, **given})
     if not options["quiet"]:
         print("{nodes:,} nodes in {communities:,} communities, and {edges:,} edges.".format_map(summary))
+        if summary["edges"] < 0.99 * summary["planned_edges"]:
+            print(f"The degrees call for {summary['planned_edges']:,} edges, but the rest found no partner.")
         print(redact(f"Edges: {edges}\nTruth: {truth}"))
         if options["directed"]:
             print("Parquet does not declare a direction: read the edges with --directed.")
