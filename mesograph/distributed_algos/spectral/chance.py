@@ -19,8 +19,8 @@ from mesograph.distributed_algos.spectral.panels import Reals
 SAMPLE_NODES = 360
 LEAST_DRAWS, MOST_DRAWS = 16, 100
 DRAWN_NODES = 6000  # in all draws, so that small graphs, whose spectra vary more, get more of them
-WIDTH_DEVIATIONS = 3.0  # the widest gap has a long tail, which passes this about once in a hundred
-LEVEL_DEVIATIONS = 1.0
+REPAIRS = 6
+WIDTH_DEVIATIONS = 3.5  # the widest gap has a long tail, which passes this about once in two hundred
 WIDE_COVER = 0.25  # of all nodes
 
 
@@ -52,7 +52,7 @@ class Chance:
         widest = (-np.diff(levels, append=0) * (spread if spread_only else 1)).max(axis=1)
         return Bar(
             float(widest.mean() + WIDTH_DEVIATIONS * widest.std()),
-            levels.mean(axis=0) + LEVEL_DEVIATIONS * levels.std(axis=0),
+            levels.mean(axis=0),
             self.sampled / self.graph.nodes,
         )
 
@@ -64,12 +64,12 @@ class Chance:
         sample = np.sort(by_degree[places.astype(np.int64)])
         ends = np.concatenate(self.runner.map(partial(_edge_ends, sample), self.graph.blocks))
         draws = int(np.clip(DRAWN_NODES // self.sampled, LEAST_DRAWS, MOST_DRAWS))
-        draw = partial(_draw, self.runner.share(ends), self.sampled, self.graph.directed, self.matrix)
+        # In a sample, repeats stand for edges to the nodes that were left out.
+        repairs = REPAIRS if self.sampled == self.graph.nodes else 0
+        draw = partial(
+            _draw, self.runner.share(ends), self.sampled, self.graph.directed, self.matrix, repairs
+        )
         return np.array(self.runner.map(draw, [(self.seed, number) for number in range(draws)]))
-
-
-def chance_spectra(graph: BlockGraph, matrix: Matrix, runner: Runner, seed: int = 0) -> Chance:
-    return Chance(graph, matrix, runner, seed)
 
 
 def _edge_ends(sample: Counts, block: Held[Rows]) -> Floats:
@@ -85,12 +85,17 @@ def _edge_ends(sample: Counts, block: Held[Rows]) -> Floats:
     return np.column_stack([place, weights, reverse, rows.indices[entries] == sample[place]])
 
 
-def _draw(ends: Held[Floats], nodes: int, directed: bool, matrix: Matrix, seed: tuple[int, int]) -> Floats:
+def _draw(
+    ends: Held[Floats], nodes: int, directed: bool, matrix: Matrix, repairs: int, seed: tuple[int, int]
+) -> Floats:
     """Pairs the ends at random, and leaves loops where they are. Small components would pose as gaps."""
+    generator = np.random.default_rng(seed)
     is_loop = ends.get()[:, 3] > 0
-    loops, free = ends.get()[is_loop], np.random.default_rng(seed).permutation(ends.get()[~is_loop])
+    loops, free = ends.get()[is_loop], generator.permutation(ends.get()[~is_loop])
     half = len(free) // 2
     tails, heads = free[:half, 0].astype(np.int64), free[half : 2 * half, 0].astype(np.int64)
+    for _ in range(repairs):
+        _swap_repeats(tails, heads, nodes, generator)
     adjacency = np.zeros((nodes, nodes))
     np.add.at(adjacency, (tails, heads), free[:half, 1])
     np.add.at(adjacency, (heads, tails), free[:half, 2])
@@ -104,6 +109,22 @@ def _draw(ends: Held[Floats], nodes: int, directed: bool, matrix: Matrix, seed: 
         end[0, : len(values)] = np.maximum(sign * values[::-sign], 0)
         end[1, : len(values)] = spread_out(leverage_squares(vectors[:, ::-sign]), len(values))
     return spectrum
+
+
+def _swap_repeats(tails: Counts, heads: Counts, nodes: int, generator: np.random.Generator) -> None:
+    """Lets each repeated edge or loop trade heads with another edge, where that makes two new ones."""
+    keys = np.minimum(tails, heads) * nodes + np.maximum(tails, heads)
+    owner = np.full(nodes * nodes, -1, np.int32)
+    owner[keys] = np.arange(len(keys))
+    sound = (owner[keys] == np.arange(len(keys))) & (tails != heads)
+    others = generator.permutation(np.flatnonzero(sound))
+    repeats = np.flatnonzero(~sound)[: len(others)]
+    others = others[: len(repeats)]
+    taken = owner.reshape(nodes, nodes) >= 0
+    taken |= taken.T | np.eye(nodes, dtype=bool)
+    free = ~(taken[tails[repeats], heads[others]] | taken[tails[others], heads[repeats]])
+    repeats, others = repeats[free], others[free]
+    heads[repeats], heads[others] = heads[others], heads[repeats]
 
 
 def leverage_squares(vectors: Reals) -> Floats:

@@ -1,7 +1,7 @@
 """The spectral density by stochastic Lanczos quadrature: how many eigenvalues lie above any level."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +45,10 @@ class Density(NamedTuple):
             return np.asarray(np.searchsorted(-self.levels[0], below), np.float64)
         estimates = [np.interp(below, *_curve(-levels, counts)) for levels, counts in self.rules()]
         return np.asarray(np.mean(estimates, axis=0))
+
+    def facing(self, sign: int) -> Self:
+        """The density of `sign × M`."""
+        return self._replace(levels=sign * self.levels[:, ::sign], counts=self.counts[:, ::sign])
 
     def rules(self) -> list[tuple[Floats, Floats]]:
         return [

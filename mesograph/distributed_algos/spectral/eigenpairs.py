@@ -37,6 +37,8 @@ class Eigenpairs(NamedTuple):
 
     def end(self, sign: int) -> Counts:
         """The columns of the largest pairs, or with a sign of −1 of the smallest, from the outside in."""
+        if len(self.values) == self.nodes:
+            return np.arange(self.nodes)[::sign]
         return np.arange(self.top) if sign > 0 else np.arange(self.top, len(self.values))[::-1]
 
 
@@ -51,7 +53,7 @@ def eigenpairs(
     max_iterations: int = MAX_ITERATIONS,
     force_lanczos: bool = False,
 ) -> Eigenpairs:
-    """Every residual is at most `tol × |λ|max`. The counts are cut to fit the matrix, `top` first.
+    """Every residual is at most `tol × |λ|max`. No pair comes twice, so a small matrix may give fewer.
 
     A `density` of this operator, if there is one at hand, saves a few products.
     """

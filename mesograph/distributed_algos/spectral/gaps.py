@@ -47,10 +47,9 @@ def find_gaps(pairs: Eigenpairs, chance: Chance, components: int, runner: Runner
 
 def significant_plateaus(density: Density, chance: Chance, components: int, sign: int = 1) -> list[Gap]:
     """The gaps that the density shows, widest first. Their counts are estimates, unless it is exact."""
-    facing = density._replace(levels=sign * density.levels[:, ::sign], counts=density.counts[:, ::sign])
     gaps = [
         _judged(plateau, chance.bar(sign), components, sign)
-        for plateau in facing.plateaus()
+        for plateau in density.facing(sign).plateaus()
         if plateau.width > NARROWEST * np.abs(density.levels).max()
     ]
     return [gap for gap in gaps if gap.significant]

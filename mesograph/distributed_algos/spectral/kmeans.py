@@ -57,9 +57,9 @@ def kmeans_labels(pairs: Eigenpairs, k: int, runner: Runner, seed: int = 0, sign
     centres = min(fitted, key=lambda each: each[0])[1]
     labels, fit = _assign_all(points, centres, runner)
     if fit.gain(centres) > DASK_ML_GAIN:
-        better_labels, better = _assign_all(
-            points, _dask_ml_centres(points, sizes, fit.means(centres)), runner
-        )
+        with runner.scheduler():
+            centres = _dask_ml_centres(points, sizes, fit.means(centres))
+        better_labels, better = _assign_all(points, centres, runner)
         if better.inertia < fit.inertia and np.count_nonzero(better.sizes) >= np.count_nonzero(fit.sizes):
             labels = better_labels
     return largest_first(labels)

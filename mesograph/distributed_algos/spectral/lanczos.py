@@ -22,7 +22,8 @@ from mesograph.distributed_algos.spectral.simd import WIDTH
 
 SPARE_PANELS = 4  # kept at a restart, beyond the wanted vectors
 NEW_PANELS = 8  # the fewest that are added between restarts
-FAILED_CHECKS = 6  # after this many, rounding must be what keeps the residuals up
+TIGHTEST_GOAL = 0.01  # of the accepted residual: if that is not enough, rounding must be to blame
+CHEAP_PROJECTION = 256  # up to this size, the projected matrix is solved at every step
 
 
 class Problem(NamedTuple):
@@ -44,7 +45,6 @@ class Run(NamedTuple):
     goal: float  # the estimated residual at which true ones are worth computing
     steps: int = 0
     amplified: int = -1  # Ritz values past the polynomial's damped interval, at the last restart
-    failed_checks: int = 0
 
 
 class State(NamedTuple):
@@ -71,10 +71,7 @@ def least_nodes(count: int) -> int:
 def solve(problem: Problem, polynomial: Polynomial, runner: Runner) -> State:
     """The last state has the pairs in `locked`. If it has not converged, they are the best so far."""
 
-    def start() -> State:
-        nothing = Pairs(np.empty(0), np.empty(0), [])
-        return State(_new_run(problem, polynomial, nothing, 0, runner), nothing)
-
+    start = partial(_start_run, problem, polynomial, State(None, Pairs(np.empty(0), np.empty(0), [])), runner)
     return runner.iterate(start, partial(_step, problem, runner), lambda state: state.run is None)
 
 
@@ -82,11 +79,11 @@ def _panels(vectors: int) -> int:
     return -(-vectors // WIDTH)
 
 
-def _new_run(problem: Problem, polynomial: Polynomial, locked: Pairs, number: int, runner: Runner) -> Run:
-    operator, seed = problem.operator, (problem.seed, number, 1)
+def _start_run(problem: Problem, polynomial: Polynomial, state: State, runner: Runner) -> State:
+    operator, seed = problem.operator, (problem.seed, state.iterations, 1)
     vectors = runner.map(partial(_random_piece, operator.precision, seed), spans(operator.bounds))
-    first = extend(locked.panels, vectors, 0, operator.bounds, runner, (*seed, 1)).panel
-    return Run(polynomial, [first], np.empty((0, 0)), 1, problem.residual)
+    first = extend(state.locked.panels, vectors, 0, operator.bounds, runner, (*seed, 1)).panel
+    return state._replace(run=Run(polynomial, [first], np.empty((0, 0)), 1, problem.residual))
 
 
 def _random_piece(precision: str, seed: tuple[int, ...], span: slice) -> Held[Reals]:
@@ -95,54 +92,65 @@ def _random_piece(precision: str, seed: tuple[int, ...], span: slice) -> Held[Re
 
 def _step(problem: Problem, runner: Runner, state: State) -> State:
     assert state.run is not None
-    run, ritz = _grow(problem, state.run, state, runner)
+    run, across = _grow(problem, state.run, state, runner)
     state = state._replace(run=run, iterations=state.iterations + 1)
+    size, last = len(run.projected), state.iterations >= problem.max_iterations
+    full = len(run.basis) > _most_panels(problem, state.locked)
+    if run.steps % -(-size // CHEAP_PROJECTION) and not (full or last):
+        return state
+
+    values, vectors = np.linalg.eigh(run.projected)  # reads the lower triangle
+    ritz = _Ritz(values[::-1], vectors[:, ::-1], across @ vectors[-WIDTH:, ::-1])
     estimates = run.polynomial.residuals(ritz.values, np.linalg.norm(ritz.tails, axis=0))
-    amplified = int((ritz.values > 1).sum()) if run.polynomial.degree > 1 else len(ritz.values)
+    amplified = int((ritz.values > 1).sum()) if run.polynomial.degree > 1 else size
     good = estimates[:amplified] <= run.goal
     wanted = _wanted(problem, state.locked, run.polynomial, ritz.values)
-    runner.tell(f"{good[:wanted].sum()} of {wanted} eigenpairs", good[:wanted].sum() / max(wanted, 1))
+    ready = int(good[:wanted].sum())
+    runner.tell(f"{ready} of {wanted} eigenpairs", ready / max(wanted, 1))
+    finished = ready == wanted and _searched_enough(problem, state, ritz, wanted, int(good.sum()))
 
-    if good[:wanted].sum() == wanted and _searched_enough(problem, state, ritz, wanted, good.sum()):
-        if not wanted:
-            return state._replace(run=None, converged=True)
-        found = _true_pairs(problem, run, ritz, wanted, runner)
-        if found.residuals.max() <= problem.residual:
+    if finished and not wanted:
+        return state._replace(run=None, converged=True)
+    if finished or last:
+        found = _true_pairs(problem, run, ritz, min(max(wanted, 1), size), runner)
+        if finished and found.residuals.max() <= problem.residual:
             return _lock(problem, state, found, runner)
-        if run.failed_checks == FAILED_CHECKS:
+        goal = (
+            min(run.goal, estimates[:wanted].max(initial=0)) * problem.residual / found.residuals.max() * 0.7
+        )
+        stuck = goal < TIGHTEST_GOAL * problem.residual
+        if last or (stuck and run.polynomial.degree == 1):
             return state._replace(run=None, locked=found)
-        goal = estimates[:wanted].max() * problem.residual / found.residuals.max() * 0.7
-        run = run._replace(goal=goal, failed_checks=run.failed_checks + 1)
-    if state.iterations >= problem.max_iterations:
-        best = _true_pairs(problem, run, ritz, min(max(wanted, 1), len(ritz.values)), runner)
-        return state._replace(run=None, locked=best)
-
-    keep, room = _panels(problem.count) + SPARE_PANELS, int(problem.operator.bounds[-1]) // WIDTH
-    most = min(keep + max(NEW_PANELS, keep // 2), room - len(state.locked.panels) - 1)
-    if len(run.basis) <= most:
+        if stuck:
+            return _start_run(problem, run.polynomial.gentler(), state, runner)
+        run = run._replace(goal=goal)
+    if not full:
         return state._replace(run=run)
     if amplified < wanted and amplified <= run.amplified:  # the polynomial damps some wanted eigenvalues
-        plain = run.polynomial._replace(degree=1)
-        return state._replace(run=_new_run(problem, plain, state.locked, state.iterations, runner))
-    kept = WIDTH * min(keep, most - 1)
-    basis = [*combine(run.basis[:-1], ritz.vectors[:, :kept], runner), run.basis[-1]]
-    projected = np.diag(ritz.values[:kept])
-    return state._replace(
-        run=run._replace(basis=basis, projected=projected, near=len(basis), amplified=amplified)
-    )
+        return _start_run(problem, run.polynomial._replace(degree=1), state, runner)
+    return state._replace(run=_thick_restart(problem, run._replace(amplified=amplified), ritz, runner))
 
 
-def _grow(problem: Problem, run: Run, state: State, runner: Runner) -> tuple[Run, _Ritz]:
-    """One Lanczos step."""
+def _grow(problem: Problem, run: Run, state: State, runner: Runner) -> tuple[Run, Floats]:
+    """One Lanczos step. Also gives what the product has of the new panel."""
     operator, seed = problem.operator, (problem.seed, state.iterations, 2)
     product = run.polynomial.apply(operator, run.basis[-1], runner)
     new = extend([*state.locked.panels, *run.basis], product, run.near, operator.bounds, runner, seed)
     projected = np.pad(run.projected, (0, WIDTH))
     projected[-WIDTH:] = new.along[-len(projected) :].T
-    values, vectors = np.linalg.eigh(projected)  # reads the lower triangle
-    values, vectors = values[::-1], vectors[:, ::-1]
     run = run._replace(basis=[*run.basis, new.panel], projected=projected, near=2, steps=run.steps + 1)
-    return run, _Ritz(values, vectors, new.across @ vectors[-WIDTH:])
+    return run, new.across
+
+
+def _most_panels(problem: Problem, locked: Pairs) -> int:
+    kept, room = _panels(problem.count) + SPARE_PANELS, int(problem.operator.bounds[-1]) // WIDTH
+    return min(kept + max(NEW_PANELS, kept // 2), room - len(locked.panels) - 1)
+
+
+def _thick_restart(problem: Problem, run: Run, ritz: _Ritz, runner: Runner) -> Run:
+    kept = WIDTH * min(_panels(problem.count) + SPARE_PANELS, len(run.basis) - 2)
+    basis = [*combine(run.basis[:-1], ritz.vectors[:, :kept], runner), run.basis[-1]]
+    return run._replace(basis=basis, projected=np.diag(ritz.values[:kept]), near=len(basis))
 
 
 def _wanted(problem: Problem, locked: Pairs, polynomial: Polynomial, values: Floats) -> int:
@@ -186,5 +194,6 @@ def _lock(problem: Problem, state: State, found: Pairs, runner: Runner) -> State
             suspects.append(float(values[-1]))
     if not suspects:
         return state._replace(run=None, locked=locked, converged=True)
-    run = _new_run(problem, state.run.polynomial, locked, state.iterations, runner)
-    return state._replace(run=run, locked=locked, suspect=suspects[-1])
+    return _start_run(
+        problem, state.run.polynomial, state._replace(locked=locked, suspect=suspects[-1]), runner
+    )

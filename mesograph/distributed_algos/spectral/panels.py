@@ -38,7 +38,7 @@ def write_panel(
 
 
 def _shares_memory(runner: Runner) -> bool:
-    return not runner.alone_below  # which only a runner with dear rounds sets
+    return type(runner).share is Runner.share
 
 
 def _write(

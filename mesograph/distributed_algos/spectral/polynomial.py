@@ -5,7 +5,7 @@ orthogonalisation and one panel of memory.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebval
@@ -18,9 +18,10 @@ from mesograph.distributed_algos.spectral.panels import Panel, Pieces
 from mesograph.distributed_algos.spectral.simd import WIDTH
 
 GROWTH = 3.0  # ln of the gain at the last wanted eigenvalue; more wastes products
-LARGEST_GROWTH = 8.0  # ln of the gain at the first; more drowns the others in rounding
+LARGEST_GROWTH = 10.0  # ln of the gain at the first; more drowns the others in rounding
 LARGEST_DEGREE = 41
 BOLDNESS = 0.7
+FLAT = 0.01  # an interval this much narrower than its distance from 0 would be lost in rounding
 
 
 class Polynomial(NamedTuple):
@@ -42,6 +43,10 @@ class Polynomial(NamedTuple):
             previous, current = current, operator.recur(current, previous, weights, runner)
         return current.pieces
 
+    def gentler(self) -> Self:
+        """Of about half the degree, so that rounding in the first eigenvectors is amplified less."""
+        return self._replace(degree=self.degree // 4 * 2 + 1)
+
     def at(self, eigenvalues: Floats) -> Floats:
         return np.asarray(chebval((eigenvalues - self.centre) / self.radius, np.eye(self.degree + 1)[-1]))
 
@@ -55,28 +60,31 @@ class Polynomial(NamedTuple):
 
 def choose_polynomial(density: Density, count: int, sign: int) -> Polynomial:
     """For the `count` largest eigenvalues of `sign × M`."""
-    levels = (sign * density.levels)[:, ::sign]
-    counts = density.counts[:, ::sign]
-    seen = levels[counts > 0]
-    top, bottom = seen.max(), seen.min()
-    plain = Polynomial(1, 0.0, sign * (max(top, -bottom) or 1.0))
-    # Above a Gauss level lie at least the eigenvalues that the levels before it stand for.
-    before = np.cumsum(counts, axis=1) - counts
+    facing = density.facing(sign)
+    levels = facing.pooled()[0]
+    top, bottom = levels[0], levels[-1]
     needed = count + WIDTH + 2 * math.sqrt(count)
-    enough = (before >= needed) & (counts > 0)
-    if not enough.any(axis=1).all():
-        return plain
-    probes, at = np.arange(len(levels)), enough.argmax(axis=1)
-    safe, last_wanted = levels[probes, at], levels[probes, at - 1]
-    # Where the level before stands for many more than are needed, most of the way up to it is safe too.
-    spare = np.clip((before[probes, at] - needed) / counts[probes, at - 1], 0, BOLDNESS)
-    cut, last_wanted = np.median(safe + spare * (last_wanted - safe)), np.median(last_wanted)
+    last_wanted, cut = np.median([_bracket(*rule, needed) for rule in facing.rules()], axis=0)
     bottom -= 0.01 * (top - bottom)
+    # Any closer, and even the largest degree could not lift the last wanted eigenvalue clear of the cut.
+    cut = min(cut, last_wanted - (last_wanted - bottom) / LARGEST_DEGREE**2)
     centre, radius = (cut + bottom) / 2, (cut - bottom) / 2
-    if radius <= 0 or last_wanted <= cut:
-        return plain
-    last_rate, top_rate = np.arccosh(np.maximum((np.array([last_wanted, top]) - centre) / radius, 1 + 1e-9))
-    degree = int(min(GROWTH / last_rate + 1, LARGEST_GROWTH / top_rate, LARGEST_DEGREE))
-    if degree < 3:
-        return plain
-    return Polynomial(degree - 1 + degree % 2, float(sign * centre), float(sign * radius))
+    if radius > FLAT * abs(centre):
+        last_rate, top_rate = np.arccosh((np.array([last_wanted, top]) - centre) / radius)
+        degree = int(min(GROWTH / last_rate + 1, LARGEST_GROWTH / top_rate, LARGEST_DEGREE))
+        if degree >= 3:
+            return Polynomial(degree - 1 + degree % 2, float(sign * centre), float(sign * radius))
+    return Polynomial(1, 0.0, sign * float(max(top, -bottom) or 1))
+
+
+def _bracket(levels: Floats, counts: Floats, needed: float) -> tuple[float, float]:
+    """About where the `needed`-th eigenvalue is, and a level that it is above.
+
+    Above a Gauss level lie at least the eigenvalues that the levels before it stand for. Where the last of
+    those stands for many more than are needed, most of the way up to it is safe too.
+    """
+    above = np.cumsum(counts)
+    at = min(int(np.searchsorted(above, needed)), len(levels) - 1)
+    safe = levels[min(at + 1, len(levels) - 1)]
+    spare = np.clip((above[at] - needed) / counts[at], 0, BOLDNESS)
+    return levels[at], safe + spare * (levels[at] - safe)
