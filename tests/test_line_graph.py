@@ -17,7 +17,7 @@ from mesograph.distributed_algos.overlap.link_matrix import number_links, sparse
 from mesograph.distributed_algos.runner import InMemory, Runner
 
 KINDS = [(directed, weighted) for directed in (False, True) for weighted in (False, True)]
-UNPRUNED = em.Settings(slots=4, negligible=0.0, tolerance=0.0, most_sweeps=3)
+UNPRUNED = em.Settings(faint=-np.inf, tolerance=0.0, most_sweeps=3)
 
 
 def random_adjacency(seed, directed, weighted, nodes=24, density=0.17):
@@ -152,7 +152,7 @@ def test_unpruned_em_equals_the_dense_equations(directed, weighted):
 def test_the_likelihood_never_falls_with_few_candidates(seed):
     line = build(random_adjacency(seed, seed % 2, True, nodes=60), bool(seed % 2))
     labels = np.arange(60, dtype=np.int32) % 12
-    likelihoods = em.fit(line, labels, em.Settings(slots=2, tolerance=0.0), Runner()).likelihoods
+    likelihoods = em.fit(line, labels, em.Settings(tolerance=0.0), Runner()).likelihoods
     assert len(likelihoods) > 2
     assert (np.diff(likelihoods) >= 0).all()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
-from mesograph.distributed_algos.compiled import kernel
+from mesograph.distributed_algos.compiled import kernel, prefetch
 from mesograph.distributed_algos.overlap.cover import Cover
 from mesograph.distributed_algos.overlap.em import Slots
 from mesograph.distributed_algos.overlap.ends import Ends, Links
@@ -89,6 +89,11 @@ def _assign(
     chance: Singles,
 ) -> None:
     for end in range(len(near)):
+        prefetch(indptr, far[min(end + 16, len(far) - 1)])
+        ahead = indptr[far[min(end + 8, len(far) - 1)]]
+        prefetch(communities, ahead)
+        prefetch(share, ahead)
+        prefetch(lift, ahead)
         low, high = min(near[end], far[end]), max(near[end], far[end])
         best, most, total = indptr[low], 0.0, 0.0
         for entry in range(indptr[low], indptr[low + 1]):

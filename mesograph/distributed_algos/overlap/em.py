@@ -5,6 +5,7 @@ A link keeps the few communities that its partners weigh most in, so nothing gro
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -12,15 +13,14 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, Singles
 from mesograph.distributed_algos.overlap import em_kernels
-from mesograph.distributed_algos.overlap.em_kernels import FLOOR, FLOOR_LOGIT, LANES
+from mesograph.distributed_algos.overlap.em_kernels import FLOOR, FLOOR_ODDS, LANES, SLOTS
 from mesograph.distributed_algos.overlap.ends import Ends, Links, Twins, from_twins
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
 from mesograph.distributed_algos.runner import Held, Runner, hold
 
 
 class Settings(NamedTuple):
-    slots: int = 4  # candidate communities for each link; at most 63
-    negligible: float = 1e-3  # a share this far below a link's largest is dropped
+    faint: float = -7.0  # a share is dropped where its logarithm is this far below the link's largest
     tolerance: float = 1e-3  # stop once a sweep gains less than this share of the log-likelihood
     most_sweeps: int = 30
 
@@ -65,19 +65,21 @@ def fit(line: LineGraph, labels: Ids, settings: Settings, runner: Runner) -> Mix
 def sweep(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner) -> Mixture:
     """Eq. 6, then Eq. 7. Between rounds, each end hears from its twin."""
     links, sizes = line.links, mixture.sizes
-    tallies = tally(line, mixture, settings, runner)
-    inverse_sizes = runner.share(np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0))
+    tallies = runner.map(
+        partial(_tally, links.directed, len(sizes)), links.ends, line.squares, mixture.shares
+    )
+    inverse_sizes = runner.share(np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
     scored = runner.map(
         partial(_score, inverse_sizes, tallies), links.ends, links.twins, line.squares, tallies
     )
     del tallies
     candidates, scores, absent = zip(*scored, strict=True)
     priors = runner.share(np.log(np.maximum(sizes, 1e-300) / max(links.total, 1)) + sum(absent))
-    normalise = partial(_normalise, priors, settings.negligible, list(scores))
+    normalise = partial(_normalise, priors, settings.faint, list(scores))
     shares, totals, parts = zip(
         *runner.map(normalise, links.ends, links.twins, candidates, scores), strict=True
     )
-    at_the_floor = 2 * (links.total**2 * float(np.log1p(-FLOOR)) + FLOOR_LOGIT * line.weight)
+    at_the_floor = 2 * (links.total**2 * math.log1p(-FLOOR) + math.log(FLOOR_ODDS) * line.weight)
     likelihoods = [*mixture.likelihoods, sum(parts) + at_the_floor]
     converged = len(likelihoods) > 1 and (
         abs(likelihoods[-1] - likelihoods[-2]) <= settings.tolerance * abs(likelihoods[-1])
@@ -85,14 +87,8 @@ def sweep(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner)
     return Mixture(list(shares), np.sum(totals, axis=0), likelihoods, converged)
 
 
-def tally(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner) -> list[Held[Slots]]:
-    """For each end, the weight that each community's links at that node send to it and get from it."""
-    block_tally = partial(_tally, line.links.directed, len(mixture.sizes), settings.slots)
-    return runner.map(block_tally, line.links.ends, line.squares, mixture.shares)
-
-
-def empty_slots(rows: int, slots: int, planes: int = 1) -> Slots:
-    return Slots(np.full((rows, slots), -1, np.int32), np.zeros((rows, slots, planes), np.float32))
+def empty_slots(rows: int, planes: int = 1) -> Slots:
+    return Slots(np.full((rows, SLOTS), -1, np.int32), np.zeros((rows, SLOTS, planes), np.float32))
 
 
 def _split(labels: Held[Ids], block: Held[Ends]) -> Held[Slots]:
@@ -108,16 +104,16 @@ def _scratch(squares: Squares, communities: int, slots: Slots) -> tuple[Ids, Ids
     side = int(np.diff(squares.starts).max(initial=0))
     met = min(side * slots.values.shape[1], communities)
     table = np.zeros(met * slots.values.shape[2] * (side + LANES), np.float32)
-    return np.full(communities, -1, np.int32), np.empty(met, np.int32), table
+    return np.full(communities, -1, np.int32), np.empty(met + 1, np.int32), table
 
 
 def _tally(
-    directed: bool, communities: int, slots: int, ends: Held[Ends], block: Held[Squares], held: Held[Slots]
+    directed: bool, communities: int, ends: Held[Ends], block: Held[Squares], held: Held[Slots]
 ) -> Held[Slots]:
     leaves, squares, shares = ends.get().leaves, block.get(), held.get()
     if directed:
         shares = shares._replace(values=shares.values * np.column_stack([~leaves, leaves])[:, None, :])
-    tallies = empty_slots(len(leaves), slots, 1 + directed)
+    tallies = empty_slots(len(leaves), 1 + directed)
     em_kernels.tally(*squares, leaves, *shares, *_scratch(squares, communities, shares), *tallies)
     return hold(tallies)
 
@@ -132,18 +128,25 @@ def _score(
 ) -> tuple[Held[Ids], Held[Singles], Floats]:
     leaves, squares = ends.get().leaves, block.get()
     theirs = [from_twins(twins.get(), field) for field in zip(*(held.get() for held in tallies), strict=True)]
-    chances = empty_slots(*mine.get().values.shape)
-    em_kernels.estimate(leaves, *mine.get(), *theirs, inverse_sizes.get(), *chances)
-    absent = np.zeros(len(inverse_sizes.get()))
-    em_kernels.weigh(leaves, *chances, absent)
-    scores = np.zeros(chances.community.shape, np.float32)
-    em_kernels.score(*squares, leaves, *chances, *_scratch(squares, len(absent), chances), scores)
-    return hold(chances.community), hold(scores), absent
+    gains = Slots(*map(np.empty_like, theirs))
+    misses = np.tile([1.0, 0.0], (len(inverse_sizes.get()), 1))
+    em_kernels.estimate(*mine.get(), *theirs, inverse_sizes.get(), misses, *gains)
+    logits = np.log(gains.values, out=gains.values)
+    if logits.shape[2] == 1:
+        logits *= 2
+    else:  # a partner that enters gains by θ, and by δ too unless this end leaves; one that leaves, the reverse
+        ahead, behind = logits[:, :, 0].copy(), logits[:, :, 1].copy()
+        logits[:, :, 0] += behind * ~leaves[:, None]
+        logits[:, :, 1] += ahead * leaves[:, None]
+    scores = np.zeros(gains.community.shape, np.float32)
+    em_kernels.score(*squares, leaves, *gains, *_scratch(squares, len(misses), gains), scores)
+    # Both ends of a link have counted its misses.
+    return hold(gains.community), hold(scores), (np.log(misses[:, 0]) + misses[:, 1]) / 2
 
 
 def _normalise(
     priors: Held[Floats],
-    negligible: float,
+    faint: float,
     scores: list[Held[Singles]],
     ends: Held[Ends],
     twins: Held[Twins],
@@ -151,8 +154,16 @@ def _normalise(
     mine: Held[Singles],
 ) -> tuple[Held[Slots], Floats, float]:
     theirs = from_twins(twins.get(), [held.get() for held in scores])
-    shares, sizes = empty_slots(*theirs.shape), np.zeros(len(priors.get()))
+    shares, sizes = empty_slots(len(theirs)), np.zeros(len(priors.get()))
     likelihood = em_kernels.normalise(
-        ends.get().leaves, candidates.get(), mine.get(), theirs, priors.get(), negligible, *shares, sizes
+        ends.get().leaves,
+        candidates.get(),
+        mine.get(),
+        theirs,
+        priors.get(),
+        faint,
+        np.empty(SLOTS),
+        *shares,
+        sizes,
     )
     return hold(shares), sizes, likelihood

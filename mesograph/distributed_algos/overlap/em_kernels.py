@@ -15,10 +15,15 @@ from numba.extending import intrinsic
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import inline, kernel
 
+SLOTS = 4
 LANES = 8
 FLOOR = 1e-6  # θ and δ stay between these, and those that are not stored are at the floor
 CEILING = 1 - 1e-3
-FLOOR_LOGIT = float(np.log(FLOOR / (1 - FLOOR)))
+FLOOR_ODDS = FLOOR / (1 - FLOOR)
+
+Top = tuple[int, int, int, int]  # a key for each slot, largest first
+NOTHING: Top = (-1, -1, -1, -1)
+INDEX = 0x7FFFFFFF  # the bits of a key that hold an index
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -64,13 +69,14 @@ def _multiply(
             if community[end, slot] < 0:
                 break
             label = np.uint32(community[end, slot])
-            if place[label] < 0:
-                place[label], local[met] = met, label
-                met += 1
+            new = place[label] < 0
+            index = met if new else place[label]
+            place[label], local[np.uint64(met)] = index, label
+            met += new
             for plane in range(planes):
                 amount = amounts[end, slot, plane]
                 if amount != 0:
-                    to = (place[label] * planes + plane) * stride
+                    to = (index * planes + plane) * stride
                     for column in range(0, stride, LANES):
                         _add_scaled(table, to + column, values, at + row * side + column, amount)
     return met
@@ -85,26 +91,21 @@ def _forget(met: int, used: int, place: Ids, local: Ids, table: Singles) -> None
 
 
 @inline
-def _offer(
-    label: int, forward: float, backward: float, count: int, end: int, to: Ids, masses: Singles
-) -> int:
-    """Keeps an end's heaviest communities in order, with ties to the lowest. Returns how many it has."""
-    slots, last = to.shape[1], masses.shape[2] - 1
-    mass, slot = forward + backward, count
-    while slot > 0:
-        above = masses[end, slot - 1, 0] + masses[end, slot - 1, last]
-        if above > mass or (above == mass and to[end, slot - 1] < label):
-            break
-        if slot < slots:
-            to[end, slot] = to[end, slot - 1]
-            masses[end, slot, 0], masses[end, slot, last] = (
-                masses[end, slot - 1, 0],
-                masses[end, slot - 1, last],
-            )
-        slot -= 1
-    if slot < slots:
-        to[end, slot], masses[end, slot, 0], masses[end, slot, last] = label, forward, backward
-    return min(count + 1, slots)
+def _key(mass: float, index: int) -> int:
+    """Orders by mass, then by lowest index. Floats that are not negative order as their bits do."""
+    return np.int64(np.float32(mass).view(np.int32)) << 32 | (INDEX - index)  # type: ignore[return-value]
+
+
+@inline
+def _ranked(top: Top, key: int) -> Top:
+    """The largest keys with one more offered. Branches here would mostly be mispredicted."""
+    first, second, third, fourth = top
+    return (
+        max(first, key),
+        max(second, min(first, key)),
+        max(third, min(second, key)),
+        max(fourth, min(third, key)),
+    )
 
 
 @kernel
@@ -126,55 +127,82 @@ def tally(
         first, side = starts[square], starts[square + 1] - starts[square]
         stride = -(-side // LANES) * LANES
         met = _multiply(values, at, first, side, community, shares, place, local, table)
+        last = (planes - 1) * stride
         for row in range(side):
-            end, count = np.uint64(first + row), 0
+            end, top = np.uint64(first + row), NOTHING
             for index in range(met):
-                cell = np.uint64(index * planes * stride + row)
-                forward = backward = table[cell]
+                cell = index * planes * stride + row
+                top = _ranked(top, _key(table[np.uint64(cell)] + table[np.uint64(cell + last)], index))
+            for slot in range(min(met, SLOTS)):
+                index = INDEX - (top[slot] & INDEX)
+                cell = index * planes * stride + row
+                entering, leaving = table[np.uint64(cell)], table[np.uint64(cell + last)]
+                heaviest[end, slot], masses[end, slot, 0] = local[np.uint64(index)], entering
                 if planes == 2:
-                    entering, leaving = forward, table[cell + np.uint64(stride)]
-                    forward = entering + leaving if leaves[end] else entering
-                    backward = leaving if leaves[end] else entering + leaving
-                count = _offer(local[index], forward, backward, count, end, heaviest, masses)
+                    masses[end, slot, 0] = entering + leaving if leaves[end] else entering
+                    masses[end, slot, 1] = leaving if leaves[end] else entering + leaving
         _forget(met, met * planes * stride, place, local, table)
         at += side * side
 
 
+@inline
+def _mass_of(label: int, end: int, plane: int, labels: Ids, masses: Singles) -> float:
+    mass = np.float32(0)
+    for slot in range(SLOTS):
+        mass += np.float32(labels[end, slot] == label) * masses[end, slot, plane]
+    return mass  # type: ignore[return-value]
+
+
 @kernel
 def estimate(
-    leaves: Flags,
     mine: Ids,
     my_masses: Singles,
     theirs: Ids,
     their_masses: Singles,
     inverse_sizes: Floats,
+    misses: Floats,
     community: Ids,
-    masses: Singles,
+    odds: Singles,
 ) -> None:
-    """Eq. 6: adds the two ends' tallies, and leaves θ and δ in `masses`. Twins get the same slots."""
-    slots, last = mine.shape[1], masses.shape[2] - 1
-    for end in range(len(leaves)):
-        count = matched = 0
-        for slot in range(slots):
-            if mine[end, slot] < 0:
-                break
-            forward, backward = my_masses[end, slot, 0], my_masses[end, slot, last]
-            for other in range(slots):
-                if theirs[end, other] == mine[end, slot]:
-                    forward += their_masses[end, other, 0]
-                    backward += their_masses[end, other, last]
-                    matched |= 1 << other
-            count = _offer(mine[end, slot], forward, backward, count, end, community, masses)
-        for other in range(slots):
-            if theirs[end, other] < 0:
-                break
-            if not matched >> other & 1:
-                forward, backward = their_masses[end, other, 0], their_masses[end, other, last]
-                count = _offer(theirs[end, other], forward, backward, count, end, community, masses)
-        for slot in range(count):
-            for plane in range(last + 1):
-                chance = masses[end, slot, plane] * inverse_sizes[np.uint32(community[end, slot])]
-                masses[end, slot, plane] = min(max(chance, FLOOR), CEILING)
+    """Eq. 6: adds the two ends' tallies, so that twins get the same slots, and gives the odds of θ and δ.
+
+    For each community, `misses` multiplies up `(1 − θ)(1 − δ)`, as a factor and a logarithm. Both are
+    relative to the floor.
+    """
+    last = odds.shape[2] - 1
+    for end in range(len(mine)):
+        top = NOTHING
+        for slot in range(SLOTS):
+            label = mine[end, slot]
+            mass = my_masses[end, slot, 0] + _mass_of(label, end, 0, theirs, their_masses)
+            if last:
+                mass += my_masses[end, slot, 1] + _mass_of(label, end, 1, theirs, their_masses)
+            top = _ranked(top, _key(mass, label) | label >> 31)
+            label, repeated = theirs[end, slot], False
+            for other in range(SLOTS):
+                repeated |= mine[end, other] == label
+            mass = their_masses[end, slot, 0] + (their_masses[end, slot, 1] if last else np.float32(0))
+            top = _ranked(top, _key(mass, label) | label >> 31 | -np.int64(repeated))
+        for slot, key in enumerate(top):
+            label, known = np.int32(INDEX - (key & INDEX)), key >= 0
+            forward = backward = np.int32(max(key, 0) >> 32).view(np.float32)
+            if last:
+                forward = _mass_of(label, end, 0, mine, my_masses) + _mass_of(
+                    label, end, 0, theirs, their_masses
+                )
+                backward = _mass_of(label, end, 1, mine, my_masses) + _mass_of(
+                    label, end, 1, theirs, their_masses
+                )
+            at = np.uint32(label)  # 0 for an unused slot, which stays at the floor
+            theta = min(max(forward * inverse_sizes[at] * known, FLOOR), CEILING)
+            delta = min(max(backward * inverse_sizes[at] * known, FLOOR), CEILING)
+            community[end, slot] = label if known else -1
+            odds[end, slot, 0] = np.float32(theta * (1 / FLOOR_ODDS)) / np.float32(1 - theta)
+            if last:
+                odds[end, slot, 1] = np.float32(delta * (1 / FLOOR_ODDS)) / np.float32(1 - delta)
+            misses[at, 0] *= (1 - theta) * (1 - delta) * (1 - FLOOR) ** -2
+            if misses[at, 0] < 1e-200:
+                misses[at, 0], misses[at, 1] = 1.0, misses[at, 1] + np.log(misses[at, 0])
 
 
 @kernel
@@ -208,59 +236,37 @@ def score(
 
 
 @kernel
-def weigh(leaves: Flags, community: Ids, chances: Singles, absent: Floats) -> None:
-    """Turns θ and δ into what a partner that enters, or leaves, gains by them. Sums each `ln(1 − θ)`."""
-    last = chances.shape[2] - 1
-    for end in range(len(leaves)):
-        for slot in range(community.shape[1]):
-            if community[end, slot] < 0:
-                break
-            forward = chances[end, slot, 0]
-            ahead = behind = np.log(forward / (np.float32(1) - forward)) - np.float32(FLOOR_LOGIT)
-            backward = chances[end, slot, last]
-            if last:
-                behind = np.log(backward / (np.float32(1) - backward)) - np.float32(FLOOR_LOGIT)
-            if leaves[end]:
-                neither = (1.0 - forward) * (1.0 - backward) / (1 - FLOOR) ** 2
-                absent[np.uint32(community[end, slot])] += np.log(neither)
-            chances[end, slot, 0] = ahead if last and leaves[end] else ahead + behind
-            chances[end, slot, last] = behind if last and not leaves[end] else ahead + behind
-
-
-@kernel
 def normalise(
     leaves: Flags,
     candidates: Ids,
     mine: Singles,
     theirs: Singles,
     priors: Floats,
-    negligible: float,
+    faint: float,
+    odds: Floats,
     community: Ids,
     shares: Singles,
     sizes: Floats,
 ) -> float:
-    """Eq. 7 for each link, without its negligible shares, the likeliest first. Returns the log-likelihood."""
-    slots, likelihood = candidates.shape[1], 0.0
-    odds = np.empty(slots)
-    faint = np.log(negligible)
+    """Eq. 7 for each link, the likeliest first, down to `faint` below it. Returns the log-likelihood."""
+    likelihood = 0.0
     for end in range(len(leaves)):
-        count, best = 0, -np.inf
-        while count < slots and candidates[end, count] >= 0:
-            odds[count] = priors[np.uint32(candidates[end, count])] + (mine[end, count] + theirs[end, count])
-            best = max(best, odds[count])
-            count += 1
-        total = 0.0
-        for slot in range(count):
-            below = odds[slot] - best
-            odds[slot] = 1.0 if below == 0 else np.exp(below) if below >= faint else -1.0
-            total += max(odds[slot], 0.0)
-        kept = 0
-        for slot in range(count):
-            if odds[slot] >= 0:
-                share = np.float32(odds[slot] / total)
-                kept = _offer(candidates[end, slot], share, share, kept, end, community, shares)
-                if leaves[end]:
-                    sizes[np.uint32(candidates[end, slot])] += odds[slot] / total
-        if leaves[end]:
-            likelihood += best if total == 1 else best + np.log(total)
+        best, likeliest = -np.inf, 0
+        for slot in range(SLOTS):
+            label = candidates[end, slot]
+            odds[slot] = priors[np.uint32(max(label, 0))] + (mine[end, slot] + theirs[end, slot])
+            odds[slot] = odds[slot] if label >= 0 else -np.inf
+            likeliest, best = slot if odds[slot] > best else likeliest, max(best, odds[slot])
+        community[end, 0], shares[end, 0, 0] = candidates[end, likeliest], 1
+        odds[likeliest] = -np.inf
+        kept, total = 1, 1.0
+        for slot in range(SLOTS):
+            if odds[slot] - best > faint:
+                community[end, kept], shares[end, kept, 0] = candidates[end, slot], np.exp(odds[slot] - best)
+                total += shares[end, kept, 0]
+                kept += 1
+        for slot in range(kept):
+            shares[end, slot, 0] /= total
+            sizes[np.uint32(community[end, slot])] += leaves[end] * shares[end, slot, 0]
+        likelihood += leaves[end] * (best if kept == 1 else best + np.log(total))
     return likelihood

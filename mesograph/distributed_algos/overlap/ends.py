@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
-from mesograph.distributed_algos.compiled import inline, kernel
+from mesograph.distributed_algos.compiled import inline, kernel, prefetch
 from mesograph.distributed_algos.graph import BlockGraph, Rows
 from mesograph.distributed_algos.runner import Held, Runner, hold
 
@@ -147,6 +147,9 @@ def _find_twins(near: Ids, far: Ids, leaves: Flags, offsets: Counts, all_far: Id
 @kernel
 def _copy_rows(source: Ids, taken: Ids, target: Ids, placed: Ids) -> None:
     for index in range(len(taken)):
+        ahead = min(index + 24, len(taken) - 1)
+        prefetch(source, taken[ahead])
+        prefetch(target, placed[ahead])
         row, place = np.uint32(taken[index]), np.uint32(placed[index])
         for column in range(source.shape[1]):
             target[place, column] = source[row, column]

@@ -11,6 +11,7 @@ from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.overlap import em
 from mesograph.distributed_algos.overlap.assignment import Assignment
 from mesograph.distributed_algos.overlap.cover import Cover, cover_of
+from mesograph.distributed_algos.overlap.em_kernels import SLOTS
 from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
 from mesograph.distributed_algos.runner import Held, Runner, hold
@@ -35,7 +36,7 @@ def fit_modules(
 
     def step(grouping: Grouping) -> Grouping:
         runner.tell(f"sweep {len(grouping.likelihoods) + 1}")
-        slots = _as_slots(grouping.modules, settings.slots)
+        slots = _as_slots(grouping.modules)
         used = slots.community >= 0
         sizes = np.bincount(slots.community[used], (slots.values[:, :, 0] * links_in[:, None])[used])
         shares = runner.map(partial(_spread, runner.share(slots)), modules)
@@ -52,13 +53,13 @@ def fit_modules(
     )
 
 
-def _as_slots(modules: Cover, most: int) -> em.Slots:
+def _as_slots(modules: Cover) -> em.Slots:
     """Each module's largest shares."""
     module = modules.node
     order = np.lexsort((-modules.share, module))
     rank = np.arange(len(order)) - modules.indptr[module]
-    kept = rank < most
-    slots = em.empty_slots(len(modules.counts), most)
+    kept = rank < SLOTS
+    slots = em.empty_slots(len(modules.counts))
     slots.community[module[kept], rank[kept]] = modules.community[order[kept]]
     slots.values[module[kept], rank[kept], 0] = modules.share[order[kept]]
     return slots._replace(values=slots.values / slots.values.sum(axis=1, keepdims=True))

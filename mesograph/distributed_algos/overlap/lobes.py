@@ -2,6 +2,7 @@
 
 A partition must cut all the links that a shared node has on one side, so it prefers to leave a small group
 joined to the large one that it touches. A cover pays nothing for that cut, and should start with the two apart.
+Weights and directions play no part here.
 """
 
 from __future__ import annotations
@@ -10,62 +11,76 @@ from functools import partial
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Counts, Flags, Ids
+from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.components import largest_first
+from mesograph.distributed_algos.graph import BlockGraph, Rows, row_lengths, subgraph
+from mesograph.distributed_algos.multilevel.level import first_level, links_of
 from mesograph.distributed_algos.multilevel.optimiser import optimise
-from mesograph.distributed_algos.overlap.ends import Ends, Links
-from mesograph.distributed_algos.runner import Held, Runner
-from mesograph.distributed_algos.scales.terrain import Terrain, insides, label_of_groups
+from mesograph.distributed_algos.partition import parents
+from mesograph.distributed_algos.runner import Held, Runner, hold
 
 MOST_ROUNDS = 3
+DENSE, DENSE_LOBE = 0.15, 0.5  # shares of the pairs of nodes that are linked
+FEWEST_NODES = 5  # two triangles that share one
 
 
-def part_lobes(terrain: Terrain, links: Links, labels: Ids, seed: int, runner: Runner) -> Ids:
-    """Split each community by modularity, and keep the split where its parts are lobes.
+def part_lobes(graph: BlockGraph, labels: Ids, seed: int, runner: Runner) -> Ids:
+    """Split each dense community by modularity, and keep the split where its parts are lobes.
 
-    That is where no more nodes than there are parts touch all the cut links, and no part is a mere tree.
+    That is where each part is denser still, and no more nodes than there are parts touch all the cut edges.
+    Sparse communities are left alone: most have some group dangling from them, which is a finer scale.
     """
-    alone = np.arange(len(labels), dtype=np.int32)
-    open_ = np.ones(len(labels), bool)
+    labels, nodes, regions = labels.copy(), np.arange(len(labels)), labels
+    tried = np.ones(len(labels), bool)
     for _ in range(MOST_ROUNDS):
-        regions = largest_first(np.where(open_, labels, labels.max() + 1 + alone))
-        parts = optimise(insides(terrain, regions, runner).level, 1.0, seed, runner)
-        open_ = _has_lobes(links, regions, parts, runner)[regions]
-        if not open_.any():
+        graph = _inside(graph, regions, runner)
+        dense = _density(regions, row_lengths(graph, runner)) >= DENSE
+        tried &= (dense & (np.bincount(regions) >= FEWEST_NODES))[regions]
+        if not tried.any():
             break
-        labels = largest_first(np.where(open_, labels.max() + 1 + parts, labels))
-    return labels
+        graph, nodes, regions = subgraph(graph, tried, runner), nodes[tried], largest_first(regions[tried])
+        parts = optimise(first_level(graph, "modularity", runner, regions), 1.0, seed, runner)
+        tried = _has_lobes(graph, regions, parts, runner)[regions]
+        labels[nodes[tried]] = labels.max() + 1 + parts[tried]
+        regions = parts
+    return largest_first(labels)
 
 
-def _has_lobes(links: Links, regions: Ids, parts: Ids, runner: Runner) -> Flags:
-    placed = runner.share((regions, parts))
-    inner, cut = np.concatenate(runner.map(partial(_count_links, placed), links.ends), axis=1)
-    yielded = np.concatenate(runner.map(partial(_yielded_links, placed, runner.share(cut)), links.ends))
+def _has_lobes(graph: BlockGraph, regions: Ids, parts: Ids, runner: Runner) -> Flags:
+    inner = row_lengths(_inside(graph, parts, runner), runner)
+    cut = row_lengths(graph, runner) - inner
+    yielded = np.concatenate(runner.map(partial(_yielded_edges, runner.share((parts, cut))), graph.blocks))
     is_tree = np.bincount(parts, inner / 2 + yielded) < np.bincount(parts)
-    region_of_part = label_of_groups(parts, regions)
+    feeble = is_tree | (_density(parts, inner) < DENSE_LOBE)
+    region_of_part = parents(parts, regions)
     count, shared = np.bincount(region_of_part), np.bincount(regions, cut > yielded)
-    lobed: Flags = (count > 1) & (shared <= count) & (np.bincount(region_of_part, is_tree) == 0)
+    lobed: Flags = (count > 1) & (shared <= count) & (np.bincount(region_of_part, feeble) == 0)
     return lobed
 
 
-def _classify(placed: Held[tuple[Ids, Ids]], ends: Ends) -> tuple[Ids, Flags, Flags]:
-    """Each end's node, whether its link is inside a part, and whether it is cut by the split."""
-    (regions, parts), near = placed.get(), ends.near
-    inner = parts[near] == parts[ends.far]
-    return near, inner, ~inner & (regions[near] == regions[ends.far])
+def _density(labels: Ids, inner: Ids) -> Floats:
+    sizes = np.bincount(labels)
+    return np.bincount(labels, inner) / np.maximum(sizes * (sizes - 1.0), 1)
 
 
-def _count_links(placed: Held[tuple[Ids, Ids]], block: Held[Ends]) -> Counts:
-    ends = block.get()
-    near, *kinds = _classify(placed, ends)
-    return np.array([np.bincount(near[kind] - ends.first, minlength=len(ends.indptr) - 1) for kind in kinds])
+def _inside(graph: BlockGraph, labels: Ids, runner: Runner) -> BlockGraph:
+    """The plain graph of the edges within communities."""
+    blocks, entries = zip(*runner.map(partial(_inside_rows, runner.share(labels)), graph.blocks), strict=True)
+    return BlockGraph(list(blocks), graph.bounds, False, sum(entries))
 
 
-def _yielded_links(placed: Held[tuple[Ids, Ids]], cuts: Held[Counts], block: Held[Ends]) -> Counts:
-    """Each node's cut links that go to a node with more of them, which is then the one to be shared."""
-    ends = block.get()
-    near, _, cut = _classify(placed, ends)
-    near, far = near[cut], ends.far[cut]
-    mine, theirs = cuts.get()[near], cuts.get()[far]
-    yields = (mine < theirs) | ((mine == theirs) & (near > far))
-    return np.bincount(near[yields] - ends.first, minlength=len(ends.indptr) - 1)
+def _inside_rows(shared_labels: Held[Ids], block: Held[Rows]) -> tuple[Held[Rows], int]:
+    rows, labels = links_of(block), shared_labels.get()
+    sources = rows.sources
+    kept = np.flatnonzero((labels.take(sources) == labels.take(rows.indices)) & (sources != rows.indices))
+    indptr = np.searchsorted(kept, rows.indptr)
+    return hold(Rows(rows.first, indptr, rows.indices[kept], np.empty(0), np.empty(0))), len(kept)
+
+
+def _yielded_edges(shared: Held[tuple[Ids, Ids]], block: Held[Rows]) -> Counts:
+    """Each node's cut edges that go to a node with more of them, which is then the one to be shared."""
+    (parts, cuts), rows = shared.get(), links_of(block)
+    cut = parts[rows.sources] != parts[rows.indices]
+    near, far = rows.sources[cut], rows.indices[cut]
+    yields = (cuts[near] < cuts[far]) | ((cuts[near] == cuts[far]) & (near > far))
+    return np.bincount(near[yields] - rows.first, minlength=len(rows.indptr) - 1)
