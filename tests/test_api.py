@@ -167,11 +167,9 @@ def test_graphs_and_results_move_between_threads_and_a_cluster(client, tmp_path,
         mg.communities(here, client=client),
     ]
     assert [result.summary["run"]["kind"] for result in results] == ["threads", "cluster", "cluster"]
-    assert there.adjacency.compute(scheduler=client).sum() == 14
     del there, here
     gc.collect()
     assert all(sorted(result.to_sets(), key=min) == TRIANGLES for result in results)
-    assert all(len(result.nodes.compute(scheduler=client)) == 6 for result in results)
     del results
     gc.collect()
     assert not list(tmp_path.iterdir())
@@ -181,7 +179,10 @@ def test_the_current_client_is_used_unless_threads_are_asked_for(cluster):
     from distributed import Client
 
     with Client(cluster) as client:
-        assert mg.stats(barbell()).summary["run"]["workers"] == 2
+        graph = mg.read_graph(barbell())
+        result = mg.stats(graph)
+        assert result.summary["run"]["workers"] == 2
+        assert result.nodes["degree"].sum().compute() == graph.adjacency.compute().sum() == 14
         assert mg.stats(barbell(), threads=1).summary["run"]["kind"] == "threads"
         with pytest.raises(mg.InputError, match="--workers would be ignored"):
             mg.stats(barbell(), client=client, workers=3)

@@ -45,6 +45,7 @@ WATCH_SECONDS = 2.0
 class ClusterRunner(ThreadRunner):
     work: WorkDir
     alone_below = 1 << 22
+    shares_memory = False
 
     def __init__(self, crew: Crew, work: WorkDir, progress: LogLines | None = None) -> None:
         super().__init__(len(crew.lanes), progress, work)
@@ -53,6 +54,8 @@ class ClusterRunner(ThreadRunner):
         self._rounds = 0
         self._counted = cache.account.read, cache.account.written
         cache.begin_round(f"driver-{self._name}", 0, (), DRIVER_CACHE_BYTES)
+        if progress is not None:
+            crew.client.subscribe_topic(lanes.COMPILING_TOPIC, lambda _: progress.say(COMPILING))
 
     def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
         rows = list(zip(*columns, strict=True))
@@ -77,8 +80,6 @@ class ClusterRunner(ThreadRunner):
             self.work.adopt(report.file)
             results[lane :: len(pins)] = map(pickle.loads, report.results)
             self.count(bytes_read=report.read, bytes_written=report.written)
-            if report.compiled:
-                self.say(COMPILING)
         sent = len(common) * len(pins) + sum(map(len, packed_rows)) + sum(map(len, messages))
         self.count(rounds=1, bytes_sent=sent)
         self._count_own_traffic()
@@ -139,6 +140,8 @@ class ClusterRunner(ThreadRunner):
         super().close()
         cache.forget(f"driver-{self._name}")
         with suppress(Exception):  # workers that cannot be told drop the blocks after a while
+            if self.progress is not None:
+                self.crew.client.unsubscribe_topic(lanes.COMPILING_TOPIC)
             self.crew.tell_all(lanes.end_run, self._name)
 
     def _submit(self, common: bytes, hands: list[list[bytes]], pins: list[str]) -> Pending:

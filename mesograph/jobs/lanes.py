@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
@@ -20,6 +21,7 @@ from mesograph.jobs.progress import on_compile
 from mesograph.jobs.threads import SingleThreadedBlas
 
 T = TypeVar("T")
+COMPILING_TOPIC = "mesograph-compiling"
 IDLE_WORKER_BYTES = 350 << 20
 CACHE_SHARE = 0.5  # of a worker's memory limit, less what it takes when idle
 CROWDED_SHARE = 0.7  # Dask stops giving a worker tasks at 0.8
@@ -43,7 +45,6 @@ class LaneReport(NamedTuple):
     file: BlockFile | None
     read: int
     written: int
-    compiled: bool
     worker: str
 
 
@@ -102,13 +103,13 @@ def run_lane(common: bytes, rows: list[bytes]) -> bytes:
     account.read = account.written = 0
     function = pickle.loads(order.function)
     _blas.hold()
-    compiles: list[bool] = []
+    announce = partial(worker.log_event, COMPILING_TOPIC, None)
     results = []
-    with FileWriter(order.folder, Written()) as writer, on_compile(lambda: compiles.append(True)):
+    with FileWriter(order.folder, Written()) as writer, on_compile(announce):
         for result in function(_unpacked(rows, limit)):
             results.append(Packer(writer).pack(result))
     _make_room(limit)
-    report = LaneReport(results, writer.file, account.read, account.written, any(compiles), worker.address)
+    report = LaneReport(results, writer.file, account.read, account.written, worker.address)
     return pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
 
 
