@@ -1,0 +1,83 @@
+"""Times a Python call on a graph that is already loaded: `python calls.py CALL EDGES OUT OPTIONS`."""
+
+import json
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from peers import THREADS, TOLERANCE
+
+import mesograph as mg
+from mesograph.distributed_algos.graph import subgraph
+from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
+from mesograph.distributed_algos.spectral.matrices import graph_operator
+from mesograph.io.graph import names_of
+from mesograph.jobs.options import RunOptions
+from mesograph.jobs.runners import open_runner
+
+
+def timed(function, *arguments):
+    began = time.perf_counter()
+    answer = function(*arguments)
+    return answer, time.perf_counter() - began
+
+
+def small_edges():
+    """A peer's imports are not timed, and so a first call on these loads our compiled kernels."""
+    return mg.generate("lfr", nodes=12_000, min_size=200, max_size=400).edges
+
+
+def job(name, edges, out, **options):
+    call = partial(getattr(mg, name), threads=THREADS, **options)
+    call(small_edges())
+    result, seconds = timed(call, mg.read_graph(edges))
+    return {**result.summary, "seconds": {**result.summary["seconds"], "call": seconds}}
+
+
+def eigensolve(edges, out, top):
+    """What the peer's solver is timed on: scaling the largest component's matrix, and solving it."""
+
+    def solve(component):
+        return eigenpairs(
+            graph_operator(component, "correlation", runner, TOLERANCE), runner, top, tol=TOLERANCE
+        )
+
+    with open_runner(RunOptions(threads=THREADS, quiet=True)) as runner:
+        solve(mg.read_graph(small_edges()).structure)
+        graph = mg.read_graph(edges)
+        pairs, seconds = timed(solve, subgraph(graph.structure, graph.component == 0, runner))
+        nodes = names_of(graph, np.flatnonzero(graph.component == 0), runner)["node"]
+    vectors = np.concatenate([block.get() for block in pairs.vectors])
+    columns = {f"v{rank}": vector for rank, vector in enumerate(vectors.T, 1)}
+    pq.write_table(pa.table({"node": nodes, **columns}), out / "embedding.parquet", use_dictionary=False)
+    return {"seconds": {"call": seconds}}
+
+
+def reading(edges, out):
+    mg.read_graph(small_edges())
+    return {"seconds": {"call": timed(partial(mg.read_graph, threads=THREADS), edges)[1]}}
+
+
+def line_graph_product(edges, out):
+    matrix = mg.line_graph(edges).matrix.compute().tocsr()
+    vector = np.ones(matrix.shape[1], matrix.dtype)
+    return {"seconds": {"call": min(timed(matrix.dot, vector)[1] for _ in range(5))}}
+
+
+CALLS = {
+    "communities": partial(job, "communities"),
+    "overlap": partial(job, "overlap"),
+    "eigensolve": eigensolve,
+    "read_graph": reading,
+    "product": line_graph_product,
+}
+
+if __name__ == "__main__":
+    name, edges, out, options = sys.argv[1:]
+    Path(out).mkdir()
+    summary = CALLS[name](edges, Path(out), **json.loads(options))
+    Path(out, "summary.json").write_text(json.dumps(summary))

@@ -1,0 +1,191 @@
+"""Measures the communities beside Leiden's and Infomap's, and writes that table of docs/performance.md."""
+
+import argparse
+import random
+import tempfile
+from functools import partial
+from pathlib import Path
+from statistics import mean
+
+import inputs
+import networkx as nx
+import numpy as np
+import peers
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import scores
+import table
+from table import Line
+
+import mesograph as mg
+
+LABELLED = ["karate", "dolphins", "football", "polbooks", "polblogs", "email-Eu-core", "cora"]
+# Table 1 of the line-graph paper.
+PUBLISHED = {
+    "karate": 0.416,
+    "football": 0.602,
+    "lesmis": 0.554,
+    "jazz": 0.439,
+    "dolphins": 0.527,
+    "email-urv": 0.568,
+    "pgp": 0.883,
+}
+LARGE = ["cond-mat-2005", "com-dblp", "facebook-wosn-links", "web-NotreDame"]
+
+
+def simple(name):
+    """A public graph as undirected and unweighted, with each edge once, so that all sides read it alike."""
+    edges = pq.read_table(inputs.public(name).edges, columns=["source", "target"])
+    forward = pc.less(*edges.columns)
+    ends = {
+        "source": pc.if_else(forward, *edges.columns),
+        "target": pc.if_else(forward, *edges.columns[::-1]),
+    }
+    return pa.table(ends).group_by(list(ends), use_threads=False).aggregate([])
+
+
+def peer_nodes(peer, edges, seed):
+    random.seed(seed)  # igraph draws from Python's generator
+    solve = partial(peers.infomap, seed=seed + 1) if peer == "Infomap" else peers.igraph_leiden
+    return solve(peers.EdgeList(edges))[1]
+
+
+def labelled(seeds, quick):
+    everywhere = []
+    for name in LABELLED[: 2 if quick else None]:
+        edges, truth = simple(name), pq.read_table(inputs.public(name).truth)
+        ours = mean(scores.ami(truth, mg.communities(edges, seed=seed).arrow("nodes")) for seed in seeds)
+        leiden, infomap = (
+            mean(scores.ami(truth, peer_nodes(peer, edges, seed)) for seed in seeds)
+            for peer in ("Leiden", "Infomap")
+        )
+        everywhere.append((ours, leiden, infomap))
+        beside = f"Leiden {leiden:.3f}, Infomap {infomap:.3f}"
+        target = "at most 0.03 below Leiden"
+        yield Line(
+            f"AMI, {name}", f"{ours:.3f}", beside, f"{ours - leiden:+.3f}", target, ours >= leiden - 0.03
+        )
+    ours, leiden, infomap = np.mean(everywhere, axis=0)
+    beside = f"Leiden {leiden:.3f}, Infomap {infomap:.3f}"
+    work = f"AMI, the mean of those, over {len(seeds)} seeds"
+    yield Line(work, f"{ours:.3f}", beside, f"{ours - max(leiden, infomap):+.3f}", "0.67", ours >= 0.67)
+
+
+def planted(seeds, quick):
+    nodes = 5000 if quick else 100_000
+    for mixing in (0.3, 0.4, 0.5, 0.6):
+        graph = mg.generate("lfr", nodes=nodes, degree=20, max_size=100, mixing=mixing, seed=seeds[0])
+        edges, truth = graph.edges, graph.truth
+        result, k = mg.communities(edges), pc.count_distinct(truth["community"]).as_py()
+        found, ours = result.summary["communities"], scores.ami(truth, result.arrow("nodes"))
+        yield Line(
+            f"Planted, {nodes:,} nodes in {k:,} communities, mixing {mixing}",
+            f"AMI {ours:.3f}, {found:,} communities",
+            f"Leiden {scores.ami(truth, peer_nodes('Leiden', edges, seeds[0])):.3f}",
+            f"K {found / k - 1:+.1%}",
+            "AMI 0.99, and K within 2%",
+            ours >= 0.99 and abs(found / k - 1) <= 0.02,
+        )
+
+
+def two_levels(seeds, quick):
+    large = {"groups": (5, 6) if quick else (20, 25), "size": 200, "degrees": (2, 6, 12)}
+    for options, least in (({}, 1), (large, 0.98)):
+        graph = mg.generate("hierarchical", seed=seeds[0], **options)
+        result, truth = mg.communities(graph.edges), graph.truth
+        counts = [scale["communities"] for scale in result.summary["scales"]]
+        found = [f"scale_{number}" for number in range(1, len(counts) + 1)]
+        levels = ["scale_1", "scale_2"]
+        best = [
+            max(scores.ami(truth, result.arrow("nodes"), level, ours) for ours in found) for level in levels
+        ]
+        sizes = " and ".join(str(pc.count_distinct(truth[level])) for level in levels)
+        yield Line(
+            f"Two levels, of {sizes} groups, {len(truth):,} nodes",
+            f"scales of {', '.join(map(str, counts))}",
+            measured="AMI {:.3f} and {:.3f}".format(*best),
+            target=f"{least} at both",
+            met=min(best) >= least,
+        )
+
+
+def chance(seeds, quick):
+    for nodes, degree in [(30, 4), (500, 25), (5000, 4), (50_000, 10)][: 2 if quick else None]:
+        graphs = (nx.fast_gnp_random_graph(nodes, degree / nodes, seed) for seed in seeds)
+        alarms = sum(mg.communities(graph).summary["significant"] for graph in graphs)
+        work = f"Random graphs, {nodes:,} nodes of mean degree {degree}"
+        yield Line(
+            work, measured=f"{alarms} of {len(seeds)} called significant", target="none", met=not alarms
+        )
+
+
+def modularity(seeds, quick):
+    for name in [*PUBLISHED, *LARGE][: 3 if quick else None]:
+        edges = simple(name)
+        numbered = peers.EdgeList(edges)
+        ours = scores.modularity(numbered, mg.communities(edges, method="multilevel").arrow("nodes"))
+        leiden = scores.modularity(numbered, peer_nodes("Leiden", edges, seeds[0]))
+        least = PUBLISHED.get(name, leiden - 0.003)
+        target = f"{least}, as published" if name in PUBLISHED else "at most 0.003 below Leiden"
+        cells = f"{ours:.4f}", f"Leiden {leiden:.4f}", f"{ours - leiden:+.4f}", target
+        met = (round(ours, 3) if name in PUBLISHED else ours) >= least
+        yield Line(f"Modularity of `multilevel`, {name}", *cells, met)
+    for name in ["netscience"] if quick else LARGE[:2]:
+        result = mg.communities(inputs.public(name).edges)
+        sizes = result.arrow("nodes").group_by("community").aggregate([([], "count_all")])["count_all"]
+        ours, largest = result.summary["modularity"], pc.max(sizes).as_py() / pc.sum(sizes).as_py()
+        cells = f"{ours:.4f}", "", f"{largest:.1%} of nodes in the largest", "above 0.6, and at most 25%"
+        yield Line(f"Modularity of the default job, {name}", *cells, ours > 0.6 and largest <= 0.25)
+
+
+def previous(seeds, quick):
+    name = "netscience" if quick else "cond-mat-2005"
+    edges = pq.read_table(inputs.public(name).edges)
+    draws = np.random.default_rng(seeds[0]).random(len(edges))
+    for share, work, before, after in [
+        (0, "no change", edges, edges),
+        (0.01, "1% of edges changed", edges.filter(draws >= 0.005), edges.filter(draws < 0.995)),
+        (0.01, "1% of edges new", edges.filter(draws >= 0.01), edges),
+        (0.3, "30% of edges new", edges.filter(draws >= 0.3), edges),
+    ]:
+        with tempfile.TemporaryDirectory() as folder:
+            earlier = mg.communities(before, out=Path(folder, "earlier"))
+            later = mg.communities(after, previous=earlier)
+            columns = ["node", "community"]
+            both = later.arrow("nodes", columns).join(
+                earlier.arrow("nodes", columns), "node", None, "inner", "_now"
+            )
+        kept = pc.mean(pc.equal(both["community"], both["community_now"])).as_py()
+        ours, fresh = later.summary, mg.communities(after).summary
+        nearest = min(
+            fresh["scales"], key=lambda scale: abs(np.log(scale["communities"] / ours["communities"]))
+        )
+        gain, least = ours["modularity"] - nearest["modularity"], {0: 1, 0.01: 0.95}.get(share, 0)
+        yield Line(
+            f"`--previous`, {name}, {work}",
+            f"modularity {ours['modularity']:.4f}, {ours['communities']:,} communities",
+            f"a fresh run: {nearest['modularity']:.4f}, {nearest['communities']:,} communities",
+            f"{kept:.1%} of nodes keep their id; modularity {gain:+.4f}",
+            (f"{least:.0%} keep it, and " if least else "") + "at most 0.005 lower",
+            kept >= least and gain >= -0.005,
+        )
+
+
+ROWS = {
+    row.__name__.replace("_", "-"): row
+    for row in (labelled, planted, two_levels, chance, modularity, previous)
+}
+
+
+def main():
+    arguments = table.parse_arguments(argparse.ArgumentParser(description=__doc__), ROWS)
+    seeds = range(arguments.seed, arguments.seed + (2 if arguments.quick else 5))
+    saved = table.SavedRows("quality", arguments)
+    for name in arguments.rows:
+        saved.measure(name, ROWS[name](seeds, arguments.quick))
+    saved.write("quality", table.HEADINGS, ROWS)
+
+
+if __name__ == "__main__":
+    main()

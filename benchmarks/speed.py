@@ -1,0 +1,67 @@
+"""Measures speed and memory beside the peers, and writes the tables of docs/performance.md."""
+
+import argparse
+import compileall
+import os
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import limits
+import races
+import sizing
+import table
+from harness import CORES, Harness
+from inputs import CACHE, Graphs
+
+ROWS = {
+    row.__name__.replace("_", "-"): row
+    for row in (
+        races.eigenpairs,
+        races.spectral,
+        races.optimiser,
+        races.whole_command,
+        races.infomap,
+        races.em_sweep,
+        races.overlap,
+        limits.workers,
+        limits.real_graphs,
+        limits.ten_million,
+        limits.scale,
+        limits.limited_workers,
+        limits.small_work,
+        sizing.sizing,
+    )
+}
+PACKAGES = ("mesograph", "igraph", "infomap", "networkit", "sklearn", "scipy")
+METHOD = (
+    "*In Python* is the call on a graph that is already loaded: the whole job with its tables, except in the"
+    " rows of eigenpairs and of the optimiser, which time that stage. *As a command*, *as a script* and "
+    "*whole* are a process from Parquet to Parquet. Where there are several peers, the fastest is shown. A "
+    "peer that is cut off counts at that time, and with a perfect score. Short runs are the best of three, "
+    "on both sides. *planted* has communities of 20 to 100 nodes, *groups* about 50 large ones, and *hubs* "
+    "degrees up to a twentieth of the nodes; all have mean degree 20 and mixing 0.3."
+)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--limit", type=float, default=40, help="seconds at which a slow peer is cut off")
+    arguments = table.parse_arguments(parser, ROWS)
+    saved = table.SavedRows("speed", arguments)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    for package in PACKAGES:
+        compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=2)
+    graphs = Graphs(arguments.seed, arguments.quick)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        harness = Harness(Path(scratch), arguments.limit)
+        for name in arguments.rows:
+            saved.measure(name, ROWS[name](harness, graphs))
+    saved.write("speed", table.HEADINGS, [name for name in ROWS if name != "sizing"], METHOD)
+    saved.write("sizing", sizing.HEADINGS, ["sizing"], sizing.ASSUMPTIONS)
+    return int(saved.failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
