@@ -10,7 +10,7 @@ demo: $(VENV)/.has-package
 	$(BIN)/mesograph demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -ra $(ARGS)
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
@@ -25,7 +25,7 @@ quality: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/quality.py $(ARGS)
 
 clean:
-	rm -rf .venv dist demo-result
+	rm -rf .venv dist mesograph-demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -56,6 +56,12 @@ def test_a_schedule_moves_its_window_and_keeps_its_ids(run, tmp_path):
     assert json.loads(written)["options"]["previous"].endswith("2027-01-03")
 
 
+def test_an_output_without_a_date_follows_itself(run, tmp_path):
+    job = NIGHTLY.replace("out/{date}", "out") + "overwrite = true"
+    assert [run(job, day) for day in (3, 4)] == [0, 0]
+    assert community_of_each_day(tmp_path / "out") == {2: 0, 3: 2}
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(run, tmp_path, capsys):
     assert run(NIGHTLY, 4, "--dry-run", encoding="utf-8-sig") == 0
     plan = capsys.readouterr().out
@@ -69,6 +75,8 @@ def test_a_dry_run_refuses_what_the_run_would(run, tmp_path, capsys):
     assert "absent.parquet" in capsys.readouterr().err
     assert run(HEAD + '[options]\nsource = "sender"', 4, "--dry-run") == 2
     assert "sender" in capsys.readouterr().err
+    assert run(HEAD + '[cluster.slurm]\nmemory = "50MB"', 4, "--dry-run") == 2
+    assert "would fit" in capsys.readouterr().err
     (tmp_path / "out/2027-01-04").mkdir(parents=True)
     (tmp_path / "out/2027-01-04/thesis.tex").touch()
     assert run(HEAD, 4, "--dry-run") == 2

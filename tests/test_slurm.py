@@ -82,11 +82,15 @@ def test_wait_passes_on_the_status_of_a_job_with_wrong_input(slurm, folder):
     assert not list((folder / "logs").glob("*worker*"))
 
 
-def test_a_refused_job_is_an_error_with_slurms_reason(slurm, folder):
-    submission = submit(slurm, folder, JOB + 'partition = "absent"')
+@pytest.mark.parametrize(
+    ("setting", "status", "reason"),
+    [('partition = "absent"', 1, "invalid partition"), ('logs = "100%j"', 2, "for a pattern")],
+)
+def test_a_refused_job_is_an_error_with_its_reason(slurm, folder, setting, status, reason):
+    submission = submit(slurm, folder, JOB + setting)
     errors = submission.communicate(timeout=60)[1]
-    assert submission.returncode == 1
-    assert "invalid partition" in errors.lower()
+    assert submission.returncode == status
+    assert reason in errors.lower()
     assert "Traceback" not in errors
 
 

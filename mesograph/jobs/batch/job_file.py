@@ -99,7 +99,8 @@ class JobFile(Section):
     @model_validator(mode="before")
     @classmethod
     def _place_options(cls, values: Any) -> Any:
-        for model in (*JOBS.values(), InputOptions, RunOptions):
+        models: list[type[Options]] = [*JOBS.values(), InputOptions, RunOptions]
+        for model in models:
             if stray := sorted(model.model_fields.keys() & values):
                 raise ValueError(f"`{stray[0]}` belongs under [options].")
         return values
@@ -115,9 +116,9 @@ class JobFile(Section):
             raise InputError(f"`{twice[0]}` is under both [options] and [cluster]. Keep one.")
         values = {**self.options, **running, "input": self.input, "output": self.output}
         for key, value in values.items():
-            if isinstance(value, str):
+            is_path = key in ("input", "output", *PATH_OPTIONS) and (key, value) != ("previous", LATEST)
+            if isinstance(value, str) and (is_path or key in ("since", "until")):
                 check_placeholders(value)
-                is_path = key in ("input", "output", *PATH_OPTIONS) and (key, value) != ("previous", LATEST)
                 values[key] = self.path(fill(value, day)) if is_path else fill(value, day)
         plan = Plan(self.job, values.pop("input"), values.pop("output"), values)
         parse_settings(plan.job, plan.options)

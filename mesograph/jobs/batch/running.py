@@ -7,13 +7,14 @@ from datetime import date
 from typing import Any
 
 from dask.system import CPU_COUNT
-from dask.utils import format_bytes
+from dask.utils import format_bytes, parse_bytes
 
 from mesograph.io.edges.files import find_files
 from mesograph.io.storage import redact
 from mesograph.jobs import memory
 from mesograph.jobs.batch import kubernetes, slurm
 from mesograph.jobs.batch.job_file import JobFile, Plan
+from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.options import Settings, parse_settings
 from mesograph.jobs.session import check_job, run_job
 
@@ -26,9 +27,8 @@ def run_submitted(job: JobFile, day: date) -> None:
     """Check first, so that a job which is wrong or already done does not queue for workers."""
     plan = job.resolve(day)
     settings = parse_settings(plan.job, plan.options)
-    memory.guess_size(plan.edges, settings.input)
     workers: AbstractContextManager[Any] = nullcontext()
-    if not check_job(settings, plan.edges, plan.out):
+    if not _check(job, plan, settings):
         if job.cluster.slurm:
             workers = slurm.workers(job.cluster.slurm)
         elif job.cluster.kubernetes:
@@ -42,7 +42,7 @@ def describe(job: JobFile, day: date) -> str:
     plan = job.resolve(day)
     settings = parse_settings(plan.job, plan.options)
     files = find_files(plan.edges)
-    done = check_job(settings, plan.edges, plan.out)
+    done = _check(job, plan, settings)
     options = ", ".join(f"{name} = {value}" for name, value in plan.options.items())
     lines = {
         "Job": f"{plan.job}, for {day}",
@@ -58,6 +58,19 @@ def describe(job: JobFile, day: date) -> str:
     return "\n".join(redact(f"{name + ':':<12}{text}") for name, text in lines.items())
 
 
+def _check(job: JobFile, plan: Plan, settings: Settings) -> bool:
+    """Refuse what the run would refuse at its start. True if its result is there already."""
+    fit = MemoryFit(plan.job, plan.edges, settings.input)
+    if check_job(settings, plan.edges, plan.out):
+        return True
+    run = settings.run
+    if allocation := job.cluster.slurm or job.cluster.kubernetes:
+        fit.check_worker(parse_bytes(allocation.memory), allocation.threads)
+    elif run.workers is None and run.scheduler is None:
+        fit.check_process(run.threads or CPU_COUNT)
+    return False
+
+
 def _memory(job: JobFile, plan: Plan, settings: Settings) -> str:
     size = memory.guess_size(plan.edges, settings.input)
     if size is None:
@@ -67,5 +80,5 @@ def _memory(job: JobFile, plan: Plan, settings: Settings) -> str:
     estimate = memory.estimate(plan.job, size, threads)
     return (
         f"about {format_bytes(estimate.peak)} in one process, or at least "
-        f"{format_bytes(estimate.least_worker)} for each worker"
+        f"{format_bytes(estimate.least_worker)} for each worker, judging by the rows alone"
     )

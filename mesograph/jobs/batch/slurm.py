@@ -59,6 +59,8 @@ def submit(script: str, logs: Path, wait: bool) -> int:
         raise InputError("There is no `sbatch` here. Submit from a login node, or use `mesograph run`.")
     if not all(map(find_spec, ["dask_jobqueue", "cryptography"])):
         raise InputError("Slurm needs the `slurm` extra: pip install '.[slurm]' in Mesograph's checkout.")
+    if {"%", "\\"} & set(str(logs.resolve())):
+        raise InputError(f"Slurm would take the % or \\ in {logs} for a pattern. Name another as `logs`.")
     try:
         logs.mkdir(parents=True, exist_ok=True)
     except OSError as error:
