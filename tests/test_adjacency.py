@@ -4,8 +4,8 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
-
 from graphs import block_graph
+
 from mesograph.io.graph import Graph
 
 NODES = 12

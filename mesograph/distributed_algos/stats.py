@@ -52,7 +52,7 @@ def _block_arcs(block: Held[Rows]) -> Counts:
 
 
 def line_graph_size(graph: BlockGraph, runner: Runner) -> LineGraphSize:
-    """Loops are left out. At a node every two links point to each other, except one that leaves to one that enters."""
+    """Without loops. Links that meet point to each other, except one that leaves to one that enters."""
     links, entries = map(
         sum, zip(*runner.map(partial(_block_line_graph, graph.directed), graph.blocks), strict=True)
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -70,14 +69,6 @@ def as_ids(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
         return from_integers(column, kind) if pa.types.is_decimal(kind) else column.cast(kind)
     except pa.ArrowInvalid:
         raise Unfit from None
-
-
-def best_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """A column of text as integers, if it spells them plainly."""
-    for kind in (pa.int64(), pa.uint64()):
-        with suppress(Unfit):
-            return as_ids(column, kind)
-    return as_ids(column, pa.string())
 
 
 def from_integers(column: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -87,7 +87,7 @@ def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
 
 
 def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
-    """With default options. `threads` is of the one process for `peak`, and of a worker for `least_worker`."""
+    """With default options. `threads` counts those of the one process, or of one worker."""
     cost = JOBS[job]
     weights = 2 if size.directed else int(size.weighted)
     graph = size.entries * (GRAPH_ENTRY_BYTES + weights * WEIGHT_BYTES)

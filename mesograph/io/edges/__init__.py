@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,24 +13,24 @@ import pyarrow as pa
 from mesograph.distributed_algos.components import components
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.errors import InputError
-from mesograph.io.edges.checks import check_batch, refuse_faults
+from mesograph.io.edges.checks import check_batch
 from mesograph.io.edges.columns import EdgeColumns, NodeColumns
 from mesograph.io.edges.describe import summarise
 from mesograph.io.edges.files import find_files
 from mesograph.io.edges.formats import PARQUET, TEXT, format_of, open_table
-from mesograph.io.edges.ingest import NoEdges, Rules, ingest
+from mesograph.io.edges.ingest import NoEdges, Rules, build_blocks
 from mesograph.io.edges.source import Part, Reading, Source
-from mesograph.io.edges.window import window_of
+from mesograph.io.edges.window import Window, window_of
 from mesograph.io.graph import Graph, with_labels
-from mesograph.io.ids import best_ids, is_hashed, types_to_try
+from mesograph.io.ids import is_hashed, types_to_try
 from mesograph.io.storage import redact
 
+FEW_ROWS = 1 << 23  # too few to be worth sampling for a window's share
 LARGEST_TOTAL_WEIGHT = 1e150  # products of two strengths must stay finite
 
 
 class InputSize(NamedTuple):
-    rows: int
-    exact: bool  # False for text, whose rows are estimated from its size
+    rows: int  # estimated for text, and for a window
     weighted: bool
     text_ids: bool
     directed: bool
@@ -42,21 +42,18 @@ def read_edges(edges: Any, options: Reading, runner: Runner) -> Graph:
         return edges
     with runner.stage("read"):
         source = _open(edges, options, runner)
-        listed = [
-            *(_open_nodes(options.nodes, (), options, runner).parts if options.nodes else ()),
-            *source.nodes,
-        ]
+        listed = [*_listed_nodes(options, runner), *source.nodes]
         sides = 2 if options.bipartite or source.bipartite else 1
         largest = options.duplicates == "max"
         rules = Rules(_is_directed(source, options), sides, largest, options.unweighted, window_of(options))
         try:
-            built = ingest([*source.parts, *listed], types_to_try(source.id_types), rules, runner)
+            built = build_blocks([*source.parts, *listed], types_to_try(source.id_types), rules, runner)
         except NoEdges:
             raise _no_edges(source, options) from None
         if not built.edges:
             raise InputError(
-                f"{source.name} has no edges: in the column `{source.labels['weight']}` all {built.rows:,} rows "
-                "weigh 0. Name another column with --weight, or give --unweighted."
+                f"{source.name} has no edges: all {built.rows:,} rows weigh 0 in `{source.labels['weight']}`. "
+                "Name another column with --weight, or give --unweighted."
             )
         if not 1 / LARGEST_TOTAL_WEIGHT < built.total_weight < LARGEST_TOTAL_WEIGHT:
             raise InputError(
@@ -69,22 +66,6 @@ def read_edges(edges: Any, options: Reading, runner: Runner) -> Graph:
             names = with_labels(names, runner.map(_labels, labelled), runner)
         summary = summarise(source, options, rules, built, int(component.max()) + 1)
     return Graph(built.structure, names, component, summary)
-
-
-def read_node_table(location: str | os.PathLike[str], columns: Sequence[str] = ("community",)) -> pa.Table:
-    """A small table with `node`, maybe `side`, and `columns`. Text is typed as in an edge list."""
-    source = _open_nodes(os.fspath(location), columns, None, Runner())
-    batches = [(part, batch) for part in source.parts for batch in part.read()]
-    if not batches:
-        raise InputError(f"{source.name} has no rows.")
-    parts = [part._replace(first_row=None) for part, _ in batches]
-    faults = [check_batch(batch, part, 0, None).faults for part, batch in batches]
-    refuse_faults(parts, [batch.num_rows for _, batch in batches], faults)
-    table = pa.concat_tables([batch for _, batch in batches], promote_options="permissive")
-    table = table.select([role for role in ("node", "side", *columns) if role in table.column_names])
-    return (
-        table if source.counted else pa.Table.from_arrays([*map(best_ids, table.columns)], table.column_names)
-    )
 
 
 def fingerprint(edges: Any, options: Reading) -> str | None:
@@ -103,13 +84,20 @@ def input_size(edges: Any, options: Reading) -> InputSize | None:
     if not isinstance(edges, str | os.PathLike) or format_of(find_files(edges)) not in (PARQUET, TEXT):
         return None
     source = _open(edges, options, Runner(lanes=8))
+    rows, window = sum(part.rows for part in source.parts), window_of(options)
     return InputSize(
-        rows=sum(part.rows for part in source.parts),
-        exact=source.counted and window_of(options) is None,
+        rows=rows if window is None or rows < FEW_ROWS else int(rows * _share_inside(source.parts, window)),
         weighted="weight" in source.labels,
         text_ids=any(map(is_hashed, source.id_types)),
         directed=_is_directed(source, options),
     )
+
+
+def _share_inside(parts: list[Part], window: Window) -> float:
+    """Judged from the first rows of a few parts."""
+    starts = [(part, batch) for part in parts[:: len(parts) // 4 + 1] for batch in islice(part.read(), 1)]
+    inside = sum(len(check_batch(batch, part, 0, window).ends[0]) for part, batch in starts)
+    return inside / max(sum(batch.num_rows for _, batch in starts), 1)
 
 
 def _open(edges: Any, options: Reading, runner: Runner) -> Source:
@@ -129,10 +117,11 @@ def _open(edges: Any, options: Reading, runner: Runner) -> Source:
     return open_graph_file(files[0], found, options, runner)
 
 
-def _open_nodes(location: str, needed: Sequence[str], options: Reading | None, runner: Runner) -> Source:
-    files = find_files(location)
-    encoding = options.encoding if options else "utf-8"
-    return open_table(files, format_of(files), redact(location), NodeColumns(needed), runner, encoding)
+def _listed_nodes(options: Reading, runner: Runner) -> list[Part]:
+    if options.nodes is None:
+        return []
+    files, name = find_files(options.nodes), redact(options.nodes)
+    return open_table(files, format_of(files), name, NodeColumns(), runner, options.encoding).parts
 
 
 def _is_directed(source: Source, options: Reading) -> bool:
@@ -145,8 +134,8 @@ def _no_edges(source: Source, options: Reading) -> InputError:
             f"{source.name} has no edges: it holds 0 rows of data. Check that it is the right input."
         )
     return InputError(
-        f"{source.name} has no edges in the window: 0 rows have `{options.time}` between --since and --until. "
-        "Widen the window."
+        f"{source.name} has no edges in the window: 0 rows have `{options.time}` between --since and "
+        "--until. Widen the window."
     )
 
 

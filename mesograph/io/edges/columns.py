@@ -55,7 +55,7 @@ class EdgeColumns(NamedTuple):
         named = [name for name in asked if not name.isdecimal()]
         if named and all(_find(fields, name) is not None for name in named):
             return True
-        return bool(worded_pairs(fields)) and all(re.search(r"[^\W\d]", field) for field in fields if field)
+        return bool(worded_pairs(fields))
 
     def pick(self, names: Sequence[str], where: str) -> dict[str, int]:
         options = self.options
@@ -95,25 +95,20 @@ class EdgeColumns(NamedTuple):
 
 
 class NodeColumns(NamedTuple):
-    """A table with a row for each node, or for each of its memberships."""
+    """The table of `--nodes`."""
 
-    needed: Sequence[str] = ()
-
-    @property
-    def least(self) -> int:
-        return 1 + len(self.needed)
+    least: int = 1
 
     def named_in(self, fields: Sequence[str]) -> bool:
         return _first_of(fields, NODE_NAMES) is not None
 
     def pick(self, names: Sequence[str], where: str) -> dict[str, int]:
-        if list(names) == numbered(len(names)) and len(names) >= self.least:
-            return dict(zip(["node", *(self.needed or ["label"])], range(len(names)), strict=False))
+        if list(names) == numbered(len(names)):
+            return dict(zip(("node", "label"), range(len(names)), strict=False))
         usual = {"node": NODE_NAMES, "side": ("side",), "label": LABEL_NAMES}
-        usual |= {role: (plain(role),) for role in self.needed}
         picks = {role: at for role, words in usual.items() if (at := _first_of(names, words)) is not None}
-        if missing := [role for role in ("node", *self.needed) if role not in picks]:
-            raise InputError(f"{where} needs a column named `{missing[0]}`. It has {listed(names)}.")
+        if "node" not in picks:
+            raise InputError(f"{where} needs a column named `node`. It has {listed(names)}.")
         return picks
 
 

@@ -33,6 +33,7 @@ def summarise(
     }
     clauses = [
         _columns(source, options, rules, built),
+        "text ids" if built.text_ids else "integer ids",
         _direction(source, options, rules),
         _weight(source, options, built),
         _merging(options, built),

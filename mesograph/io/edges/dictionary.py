@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Ids
-from mesograph.distributed_algos.compiled import inline, kernel, prefetch, scramble
+from mesograph.distributed_algos.compiled import kernel, prefetch, scramble
 from mesograph.errors import InputError
 from mesograph.io.arrow import as_arrow, as_numpy
-from mesograph.io.ids import Bytes, Unfit, as_ids, from_integers, is_hashed, text_buffers
+from mesograph.io.ids import Unfit, as_ids, from_integers, is_hashed, text_buffers
 
-AHEAD = 16  # how many rows before its use a scattered read is asked for
+AHEAD = 32  # how many rows before its use a scattered read is asked for
 MOST_NODES = 2**31 - 1
 TOP_BIT = np.int64(-(2**63))
 
@@ -41,11 +40,11 @@ class Dictionary:
         self.kind = kind
         self.salt = salt
         self.seen = np.zeros(0 if is_hashed(kind) else min(4 * rows, 1 << 26), bool)
-        self.slots = np.zeros((1 << 12, 2), np.int64)  # a key, and its code plus one
+        self.slots = np.zeros((1, 2), np.int64)  # a key, and its code plus one
         self.keys = [np.empty(0, np.int64)]
         self.count = 0
-        self.starts = np.zeros(1, np.int64)  # of each code's spelling
-        self.spellings = np.empty(0, np.uint8)
+        self.checks = np.empty(0, np.int32)  # a second hash of each code's text, which shows a collision
+        self.spellings = [pa.nulls(0, pa.large_binary())]
 
     def encode(self, column: pa.Array) -> tuple[Ids, Counts]:
         """The code and the key of each id."""
@@ -56,7 +55,7 @@ class Dictionary:
         if keys.view(np.uint64).max(initial=0) < len(self.seen):
             self.seen[keys] = True
             return keys.astype(np.int32), keys
-        return self._intern(keys) + np.int32(len(self.seen)), keys
+        return self._intern(keys.copy())[0] + np.int32(len(self.seen)), keys
 
     def vocabulary(self) -> Vocabulary:
         own = np.flatnonzero(self.seen)
@@ -67,15 +66,14 @@ class Dictionary:
         codes = np.concatenate([own, len(self.seen) + np.arange(self.count)]).astype(np.int32)[order]
         if not is_hashed(self.kind):
             return Vocabulary(keys[order], codes, None)
-        buffers = [None, pa.py_buffer(self.starts), pa.py_buffer(self.spellings)]
-        spellings = pa.Array.from_buffers(pa.large_binary(), self.count, buffers).take(as_arrow(codes))
+        spellings = pa.concat_arrays(self.spellings).take(as_arrow(codes))
         return Vocabulary(keys[order], codes, pa.Table.from_arrays([spellings], ["node"]))
 
     def _numeric_keys(self, ids: pa.Array) -> Counts:
         if self.kind == pa.uint64():
             return np.asarray(as_numpy(ids).view(np.int64) ^ TOP_BIT)
         try:
-            return np.array(
+            return np.asarray(
                 as_numpy(ids if pa.types.is_integer(self.kind) else ids.cast(pa.int64())), np.int64
             )
         except pa.ArrowInvalid:
@@ -83,32 +81,31 @@ class Dictionary:
 
     def _encode_text(self, ids: pa.Array) -> tuple[Ids, Counts]:
         offsets, content = text_buffers(ids)
-        words = _words(np.concatenate([content, np.zeros(8, np.uint8)]))
-        keys = np.empty(len(ids), np.int64)
-        _hash_text(offsets, words, self.salt, keys)
-        known = self.count
-        codes = self._intern(keys)
-        self.starts = _with_room(self.starts, self.count + 1)
-        self.spellings = _with_room(self.spellings, self.starts[known] + len(content) + 16)
-        if not _spell(offsets, words, codes, known, self.starts, _words(self.spellings)):
+        padded = np.concatenate([content, np.zeros(8, np.uint8)])
+        words = np.ndarray((len(content),), "<i8", padded, strides=(1,))  # the eight bytes from each byte on
+        keys, checks = np.empty(len(ids), np.int64), np.empty(len(ids), np.int32)
+        _hash_text(offsets, words, self.salt, keys, checks)
+        codes, fresh = self._intern(keys)
+        self.spellings.append(ids.take(as_arrow(fresh)).cast(pa.large_binary()))
+        if len(self.checks) < self.count:
+            self.checks = np.resize(self.checks, 2 * self.count)
+        self.checks[codes[fresh]] = checks[fresh]
+        if (self.checks.take(codes) != checks).any():
             raise Collision
         return codes, keys
 
-    def _intern(self, keys: Counts) -> Ids:
-        codes = np.empty(len(keys), np.int32)
-        done = 0
-        while done < len(keys):
-            if 2 * self.count >= len(self.slots):
-                known = np.concatenate(self.keys)
-                self.slots = np.zeros(((4 if self.count < 1 << 20 else 2) * len(self.slots), 2), np.int64)
-                _assign_codes(known, self.slots, 0, np.empty(len(known), np.int32), np.empty_like(known))
-            fresh = np.empty(len(keys) - done, np.int64)
-            rows, added = _assign_codes(keys[done:], self.slots, self.count, codes[done:], fresh)
-            self.keys.append(fresh[:added].copy())
-            self.count += added
-            done += rows
-            check_node_count(self.count)
-        return codes
+    def _intern(self, keys: Counts) -> tuple[Ids, Counts]:
+        """Each key's code, and the rows that brought the new ones."""
+        codes, fresh = np.empty(len(keys), np.int32), np.empty(len(keys), np.int64)
+        if 3 * (self.count + len(keys)) > 2 * len(self.slots):
+            known = np.concatenate(self.keys)
+            self.slots = np.zeros((1 << (2 * (self.count + len(keys))).bit_length(), 2), np.int64)
+            _assign_codes(known, self.slots, 0, np.empty(len(known), np.int32), np.empty_like(known))
+        fresh = fresh[: _assign_codes(keys, self.slots, self.count, codes, fresh)]
+        self.keys.append(keys[fresh])
+        self.count += len(fresh)
+        check_node_count(len(self.seen) + self.count)
+        return codes, fresh
 
 
 def ids_of_keys(keys: Counts, kind: pa.DataType) -> pa.Array:
@@ -121,74 +118,33 @@ def check_node_count(nodes: int) -> None:
         raise InputError(f"The graph has over {MOST_NODES:,} nodes, which is the limit. Read a part of it.")
 
 
-def _with_room(array: NDArray[Any], size: int) -> NDArray[Any]:
-    if size <= len(array):
-        return array
-    larger = np.empty(2 * size, array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
-def _words(content: Bytes) -> Counts:
-    """The eight bytes that start at each byte."""
-    return np.ndarray((len(content) - 7,), "<i8", content, strides=(1,))
-
-
-@inline
-def _leading(word: int, count: int) -> int:
-    """The first `count` bytes of a word."""
-    return word if count >= 8 else word & ((1 << 8 * count) - 1)
-
-
 @kernel
-def _hash_text(offsets: Counts, words: Counts, salt: int, keys: Counts) -> None:
+def _hash_text(offsets: Counts, words: Counts, salt: int, keys: Counts, checks: Ids) -> None:
     for row in range(len(keys)):
         end = offsets[row + 1]
-        key = scramble(end - offsets[row], salt + 1)
+        key = check = scramble(end - offsets[row], salt + 1)
         for at in range(offsets[row], end, 8):
-            key = scramble(key ^ _leading(words[at], end - at), 1)
-        keys[row] = key
+            word = words[np.uint64(at)] & (-1 if end - at >= 8 else (1 << 8 * (end - at)) - 1)
+            key, check = scramble(key ^ word, 1), scramble(check + word, 2)
+        keys[row], checks[row] = key, check
 
 
 @kernel
-def _assign_codes(keys: Counts, slots: Counts, count: int, codes: Ids, fresh: Counts) -> tuple[int, int]:
-    """Linear probing, until the table is half full. Returns the rows done and the keys added to `fresh`."""
+def _assign_codes(keys: Counts, slots: Counts, count: int, codes: Ids, fresh: Counts) -> int:
+    """Linear probing. Returns how many keys were new, and leaves their rows in `fresh`."""
     mask = len(slots) - 1
     added = 0
     for row in range(len(keys)):
         if row + AHEAD < len(keys):
-            prefetch(slots, scramble(keys[row + AHEAD], 0) & mask)
+            ahead = scramble(keys[row + AHEAD], 0) & mask
+            prefetch(slots, ahead)
+            prefetch(slots, ahead + 2)  # a probe may run on into the next cache line
         slot = scramble(keys[row], 0) & mask
         while slots[slot, 1] and slots[slot, 0] != keys[row]:
             slot = (slot + 1) & mask
         if not slots[slot, 1]:
-            if 2 * (count + added) >= len(slots):
-                return row, added
-            fresh[added] = slots[slot, 0] = keys[row]
+            fresh[added] = row
             added += 1
-            slots[slot, 1] = count + added
+            slots[slot, 0], slots[slot, 1] = keys[row], count + added
         codes[row] = slots[slot, 1] - 1
-    return len(keys), added
-
-
-@kernel
-def _spell(offsets: Counts, words: Counts, codes: Ids, known: int, starts: Counts, kept: Counts) -> bool:
-    """Keep the spelling of each new code, and check that every other row is spelt as its code is."""
-    differs = 0
-    for row in range(len(codes)):
-        if row + 2 * AHEAD < len(codes):
-            prefetch(starts, codes[row + 2 * AHEAD])
-            prefetch(kept, starts[min(codes[row + AHEAD], known)])
-        code, start = codes[row], offsets[row]
-        length = offsets[row + 1] - start
-        if code == known:
-            for at in range(0, length, 8):
-                kept[starts[code] + at] = words[start + at]
-            known += 1
-            starts[known] = starts[code] + length
-        elif starts[code + 1] - starts[code] != length:
-            return False
-        else:
-            for at in range(0, length, 8):
-                differs |= _leading(kept[starts[code] + at] ^ words[start + at], length - at)
-    return differs == 0
+    return added

@@ -7,14 +7,13 @@ packed as `row << 32 | column << 1 | backward`, so that sorting brings all that 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.compiled import kernel, weight_at
-from mesograph.distributed_algos.graph import Rows
+from mesograph.distributed_algos.graph import Rows, spans
 
 CELL_BITS = 16
 
@@ -44,23 +43,21 @@ def cell_shift(nodes: int) -> int:
     return max(nodes.bit_length() - CELL_BITS, 0)
 
 
-def deal_entries(batches: Sequence[Edges], numbers: Sequence[Ids], bounds: Counts) -> list[Entries]:
-    """The entries of each bucket. `numbers` turns the codes of each side into node numbers."""
+def deal_entries(batches: Sequence[Edges], bounds: Counts) -> list[Entries]:
+    """The entries of each bucket."""
     shift = cell_shift(int(bounds[-1]))
     cells = np.arange(0, bounds[-1], 1 << shift)
     bucket_of = (np.searchsorted(bounds, cells, side="right") - 1).astype(np.int32)
-    pieces: list[list[Entries]] = [[] for _ in bounds[1:]]
-    for batch in batches:
-        edges = Edges(numbers[0].take(batch.sources), numbers[-1].take(batch.targets), batch.weights)
-        counts = np.zeros(len(bounds), np.int64)
+    counts = np.zeros(len(bounds), np.int64)
+    for edges in batches:
         _count_entries(edges.sources, edges.targets, bucket_of, shift, counts[1:])
-        starts = np.cumsum(counts)
-        packed = np.empty(starts[-1], np.int64)
-        weights = np.empty(len(packed) if len(edges.weights) else 0)
-        _place_entries(*edges, bucket_of, shift, starts.copy(), packed, weights)
-        for bucket, (start, end) in zip(pieces, pairwise(starts.tolist()), strict=True):
-            bucket.append(Entries(packed[start:end], weights[start:end]))
-    return [join_entries(bucket) for bucket in pieces]
+    starts = np.cumsum(counts)
+    packed = np.empty(starts[-1], np.int64)
+    weights = np.empty(len(packed) if any(len(edges.weights) for edges in batches) else 0)
+    cursors = starts.copy()
+    for edges in batches:
+        _place_entries(*edges, bucket_of, shift, cursors, packed, weights)
+    return [Entries(packed[run], weights[run]) for run in spans(starts)]
 
 
 def join_entries(pieces: Sequence[Entries]) -> Entries:
@@ -111,7 +108,7 @@ def _sorted(entries: Entries, span: slice, in_order: bool) -> Entries:
 
 
 def _sorting_order(packed: Counts, span: slice) -> Counts:
-    """Sorting values is several times as fast as `argsort`, so positions ride in the spare bits if they fit."""
+    """`sort` is several times as fast as `argsort`, so positions ride in the spare bits if they fit."""
     columns = packed & 0xFFFFFFFF
     position_bits, column_bits = len(packed).bit_length(), int(columns.max()).bit_length()
     if (span.stop - span.start).bit_length() + column_bits + position_bits > 63:

@@ -47,7 +47,7 @@ class File(NamedTuple):
 
 
 def find_files(location: str | os.PathLike[str]) -> list[File]:
-    """In order of name, without empty files and those that writers leave beside the data (`_SUCCESS`, `.crc`)."""
+    """In order of name, without empty files and what writers leave beside the data (`_SUCCESS`, `.crc`)."""
     given = os.path.expanduser(os.fspath(location))
     name = redact(given)
     fs, path = locate(given)

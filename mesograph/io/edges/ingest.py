@@ -15,12 +15,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.graph import BlockGraph, Rows, block_bounds, spans
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.io.arrow import as_arrow, as_table, one_chunk
-from mesograph.io.edges.dictionary import Collision, ids_of_keys
-from mesograph.io.edges.entries import Entries, Tally, deal_entries, merge_entries
+from mesograph.io.edges.cutting import Merged, Plan, cut_block, every_weight, loop_entries
+from mesograph.io.edges.dictionary import Collision, Vocabulary, ids_of_keys
+from mesograph.io.edges.entries import Edges, Entries, Tally, deal_entries, join_entries, merge_entries
 from mesograph.io.edges.numbering import Coding, Hand, Numbering, number_nodes, numbers_of, read_hands
 from mesograph.io.edges.source import Part
 from mesograph.io.edges.window import Window
@@ -68,22 +69,16 @@ class Piece(NamedTuple):
 
 class Bucket(NamedTuple):
     rows: Held[Rows]
-    names: Held[pa.Table] | None  # None if two ids share a hash
+    names: Held[pa.Table]
     lengths: Ids
     tally: Tally
     plain: tuple[bool, bool]  # whether all its links weigh 1, and all 2
     plain_loops: tuple[bool, bool]
 
 
-class Scale(NamedTuple):
-    """What merged weights are multiplied by."""
-
-    links: float
-    loops: float
-    stored: bool  # False where an undirected graph's weights all come to 1
-
-
-def ingest(parts: Sequence[Part], kinds: Sequence[pa.DataType], rules: Rules, runner: Runner) -> Ingested:
+def build_blocks(
+    parts: Sequence[Part], kinds: Sequence[pa.DataType], rules: Rules, runner: Runner
+) -> Ingested:
     """Build the graph with the first type of `kinds` that holds every id."""
     choice = salt = 0
     while True:
@@ -101,30 +96,46 @@ def _ingest(parts: Sequence[Part], coding: Coding, rules: Rules, runner: Runner)
     rows = sum(hand.kept for hand in hands)
     if not rows:
         raise NoEdges
-    in_waves = partial(_in_waves, runner, min(math.ceil(rows / WAVE_ROWS), MOST_WAVES))
+    waves = min(math.ceil(rows / WAVE_ROWS), MOST_WAVES)
+    in_waves: Callable[..., list[Any]] = partial(_in_waves, runner, waves)
     runner.tell(f"numbering the nodes of {rows:,} rows", 0.4)
     numbering = number_nodes(hands, runner)
-    pieces = zip(*in_waves(partial(_deal, numbering), hands), strict=True)
+    pieces = zip(*in_waves(partial(_deal, numbering, waves > 1), hands), strict=True)
     work = list(zip(spans(numbering.buckets), pieces, strict=True))
     del pieces
     runner.tell("merging rows", 0.6)
-    buckets: list[Bucket] = in_waves(partial(_merge, numbering, coding.kind, rules), work)
-    if any(bucket.names is None for bucket in buckets):
+    buckets = [bucket for bucket in in_waves(partial(_merge, numbering, coding.kind, rules), work) if bucket]
+    if len(buckets) < len(numbering.buckets) - 1:
         raise Collision
 
     tally = Tally(*map(sum, zip(*(bucket.tally for bucket in buckets), strict=True)))
     mirrored = not rules.directed and tally.pairs > 0 and not tally.lopsided_pairs
-    scale = _scale(buckets, rules, mirrored, paired_loops=not tally.lopsided_loops)
+    halved = mirrored and not rules.largest and not rules.unweighted  # both directions were summed
+    loops_halved = halved and not tally.lopsided_loops
+    plain = all(bucket.plain[halved] and bucket.plain_loops[loops_halved] for bucket in buckets)
+    scales = 0.5 if halved else 1.0, 0.5 if loops_halved else 1.0
+    plan = Plan(
+        coding.kind, numbering.sizes, rules.directed, *scales, tally.loops > 0, rules.directed or not plain
+    )
     lengths = np.concatenate([bucket.lengths for bucket in buckets])
     bounds = block_bounds(lengths)
     cuts = [(span, _overlapping(buckets, numbering.buckets, span)) for span in spans(bounds)]
     del buckets
     runner.tell("cutting blocks", 0.9)
-    cut = in_waves(partial(_cut_block, coding.kind, numbering.sizes, rules, scale), cuts)
-    blocks, names, edges, loops, weight, ones = zip(*cut, strict=True)
-    structure = BlockGraph(list(blocks), bounds, rules.directed, int(lengths.sum()))
-    totals = tally.pairs + tally.loops, round(sum(edges)), sum(loops), sum(weight), all(ones)
-    return Ingested(structure, list(names), numbering.sizes, rows, *totals, mirrored, is_hashed(coding.kind))
+    blocks = in_waves(partial(cut_block, plan), cuts)
+    return Ingested(
+        BlockGraph([block.rows for block in blocks], bounds, rules.directed, int(lengths.sum())),
+        [block.names for block in blocks],
+        numbering.sizes,
+        rows,
+        distinct=tally.pairs + tally.loops,
+        edges=round(sum(block.edges for block in blocks)),
+        loops=sum(block.loops for block in blocks),
+        total_weight=sum(block.weight for block in blocks),
+        all_ones=all(block.all_ones for block in blocks),
+        mirrored=mirrored,
+        text_ids=is_hashed(coding.kind),
+    )
 
 
 def _in_waves(runner: Runner, waves: int, function: Callable[[Any], T], items: list[Any]) -> list[T]:
@@ -137,13 +148,13 @@ def _in_waves(runner: Runner, waves: int, function: Callable[[Any], T], items: l
     return results
 
 
-def _deal(numbering: Numbering, hand: Hand) -> list[Held[Piece]]:
+def _deal(numbering: Numbering, separate: bool, hand: Hand) -> list[Held[Piece]]:
+    """With `separate`, no two pieces share memory, so that each is freed once its bucket is merged."""
     vocabularies = hand.vocabularies.get()
     found = [numbers_of(numbering.keys.get(), side, known.keys) for side, known in enumerate(vocabularies)]
-    by_code = [np.empty(known.codes.max(initial=0) + 1, np.int32) for known in vocabularies]
-    for numbers, known, sorted_numbers in zip(by_code, vocabularies, found, strict=True):
-        numbers[known.codes] = sorted_numbers
-    entries = deal_entries(hand.edges.get(), by_code, numbering.buckets)
+    entries = deal_entries(_renumbered(hand.edges.get(), vocabularies, found), numbering.buckets)
+    if separate:
+        entries = [join_entries([bucket]) for bucket in entries]
     if vocabularies[0].spellings is None:
         return [hold(Piece(bucket, np.empty(0, np.int64), None)) for bucket in entries]
     ascending = np.concatenate(found)
@@ -154,21 +165,36 @@ def _deal(numbering: Numbering, hand: Hand) -> list[Held[Piece]]:
     ]
 
 
+def _renumbered(
+    edges: list[Edges], vocabularies: Sequence[Vocabulary], found: Sequence[Counts]
+) -> list[Edges]:
+    """From codes to node numbers. Where the ids are 0 … n − 1, they are the same."""
+    sides = list(zip(vocabularies, found, strict=True))
+    if all(np.array_equal(known.codes, numbers) for known, numbers in sides):
+        return edges
+    by_code = [np.empty(known.codes.max(initial=0) + 1, np.int32) for known in vocabularies]
+    for table, (known, numbers) in zip(by_code, sides, strict=True):
+        table[known.codes] = numbers
+    return [Edges(by_code[0].take(one), by_code[-1].take(other), weights) for one, other, weights in edges]
+
+
 def _merge(
     numbering: Numbering, kind: pa.DataType, rules: Rules, work: tuple[slice, Sequence[Held[Piece]]]
-) -> Bucket:
+) -> Bucket | None:
+    """None if two ids share a hash."""
     span, held = work
     pieces = [piece.get() for piece in held]
     largest = rules.largest or rules.unweighted
     rows, tally = merge_entries([piece.entries for piece in pieces], span, rules.directed, largest)
     ids = _spellings(pieces, span) if is_hashed(kind) else ids_of_keys(_keys_in(numbering, span), kind)
-    names = None if ids is None else hold(as_table({"node": ids}))
+    if ids is None:
+        return None
     lengths = np.diff(rows.indptr).astype(np.int32)
-    loops = _loop_entries(rows) if tally.loops else np.empty(0, np.int64)
-    weights = _weights(rows)
+    loops = loop_entries(rows) if tally.loops else np.empty(0, np.int64)
+    weights = every_weight(rows)
     links = np.delete(weights, loops) if len(loops) else weights
     flags = [(bool((some == 1).all()), bool((some == 2).all())) for some in (links, weights[loops])]
-    return Bucket(hold(rows), names, lengths, tally, *flags)
+    return Bucket(hold(rows), hold(as_table({"node": ids})), lengths, tally, *flags)
 
 
 def _keys_in(numbering: Numbering, span: slice) -> Counts:
@@ -187,69 +213,6 @@ def _spellings(pieces: Sequence[Piece], span: slice) -> pa.Array | None:
     return ids if len(pieces) == 1 or ids.take(as_arrow(nodes)).equals(offered) else None
 
 
-def _weights(rows: Rows) -> Floats:
-    return rows.weights if len(rows.weights) else np.broadcast_to(1.0, len(rows.indices))
-
-
-def _loop_entries(rows: Rows) -> Counts:
-    nodes = np.arange(rows.nodes.start, rows.nodes.stop, dtype=np.int32)
-    return np.flatnonzero(np.repeat(nodes, np.diff(rows.indptr)) == rows.indices)
-
-
-def _scale(buckets: Sequence[Bucket], rules: Rules, mirrored: bool, paired_loops: bool) -> Scale:
-    """A list that has every edge in both directions was summed to twice its weights."""
-    halved = mirrored and not rules.largest and not rules.unweighted
-    loops_halved = halved and paired_loops
-    plain = all(bucket.plain[halved] and bucket.plain_loops[loops_halved] for bucket in buckets)
-    return Scale(0.5 if halved else 1.0, 0.5 if loops_halved else 1.0, rules.directed or not plain)
-
-
-def _overlapping(buckets: Sequence[Bucket], bounds: Counts, span: slice) -> list[tuple[Held[Rows], Any]]:
+def _overlapping(buckets: Sequence[Bucket], bounds: Counts, span: slice) -> list[Merged]:
     first, last = np.searchsorted(bounds, [span.start, span.stop - 1], side="right") - 1
     return [(bucket.rows, bucket.names) for bucket in buckets[first : last + 1]]
-
-
-def _cut_block(
-    kind: pa.DataType,
-    sizes: list[int],
-    rules: Rules,
-    scale: Scale,
-    work: tuple[slice, Sequence[tuple[Held[Rows], Held[pa.Table]]]],
-) -> tuple[Held[Rows], Held[pa.Table], float, int, float, bool]:
-    """A block and its names; then its edges, loops and total weight, and whether each edge weighs 1."""
-    span, buckets = work
-    pieces, ids = [], []
-    for held_rows, held_names in buckets:
-        rows = held_rows.get()
-        first, last = max(span.start - rows.first, 0), min(span.stop, rows.nodes.stop) - rows.first
-        entries = slice(rows.indptr[first], rows.indptr[last])
-        weights = _weights(rows)[entries] if scale.stored else np.empty(0)
-        pieces.append(
-            (np.diff(rows.indptr[first : last + 1]), rows.indices[entries], weights, rows.reverse[entries])
-        )
-        ids.append(held_names.get()["node"].chunk(0)[first:last])
-    lengths, columns, forward, backward = zip(*pieces, strict=True)
-    indptr = np.cumsum(np.concatenate([[0], *lengths]))
-    values: list[Floats] = [np.concatenate(side, dtype=np.float64) for side in (forward, backward)]
-    block = Rows(span.start, indptr, np.concatenate(columns), *values)
-    names = {"node": pa.concat_arrays(ids).cast(kind)}
-    if rules.sides > 1:
-        names["side"] = (np.arange(span.start, span.stop) >= sizes[0]).astype(np.int8)
-    return hold(block), hold(as_table(names)), *_rescale_and_count(block, scale, rules.directed)
-
-
-def _rescale_and_count(block: Rows, scale: Scale, directed: bool) -> tuple[float, int, float, bool]:
-    """An undirected link has two entries, maybe in two blocks, so each counts for half."""
-    loops = _loop_entries(block)
-    weights = block.weights
-    if not scale.stored:
-        edges = (len(block.indices) + len(loops)) / 2
-        return edges, len(loops), edges, True
-    if scale.links != 1:
-        loop_weights = weights[loops] * scale.loops
-        weights *= scale.links
-        weights[loops] = loop_weights
-    with np.errstate(over="ignore"):
-        total = float(weights.sum() if directed else (weights.sum() + weights[loops].sum()) / 2)
-    edges = np.count_nonzero(weights) if directed else (len(weights) + len(loops)) / 2
-    return float(edges), len(loops), total, bool(((weights == 1) | (weights == 0)).all())

@@ -39,8 +39,8 @@ def open_object(edges: Any, options: Reading, runner: Runner) -> Source:
         picked = table.select(list(picks.values())).rename_columns(list(picks))
         return _open_picked(picked, table.column_names, picks, "the table", "Arrow", runner)
     raise InputError(
-        f"Cannot read edges from a {type(edges).__name__}. Give a path or URL, a NetworkX graph, a SciPy sparse "
-        "matrix, or a pandas, Dask or Arrow table with the columns source and target."
+        f"Cannot read edges from a {type(edges).__name__}. Give a path or URL, a NetworkX graph, a SciPy "
+        "sparse matrix, or a pandas, Dask or Arrow table with the columns source and target."
     )
 
 
@@ -117,7 +117,7 @@ def open_matrix(
         columns["weight"] = entries.data.astype(np.float64, copy=False)
     else:
         columns = {role: column[entries.data != 0] for role, column in columns.items()}
-    labels = {role: label for role, label in zip(columns, ("row", "column", "value"), strict=False)}
+    labels = dict(zip(columns, ("row", "column", "value"), strict=False))
     sizes = matrix.shape if options.bipartite else matrix.shape[:1]
     nodes = {"node": np.concatenate([np.arange(first, first + size) for size in sizes])}
     if options.bipartite:
@@ -173,8 +173,8 @@ def _oriented(graph: Any, edges: list[Any], name: str) -> tuple[list[Any], Any]:
     side = dict(graph.nodes(data="bipartite"))
     if not set(side.values()) <= {0, 1} or any(side[source] == side[target] for source, target, _ in edges):
         raise InputError(
-            f"--bipartite needs each node of {name} to have the attribute `bipartite`, 0 or 1, and each edge to "
-            "join the two kinds. Its nodes are distinct as they are, so it can be read without that option."
+            f"--bipartite needs each node of {name} to have the attribute `bipartite`, 0 or 1, and each "
+            "edge to join the two kinds. Its nodes are distinct as they are, so you can leave the option out."
         )
     edges = [(one, other, facts) if side[other] else (other, one, facts) for one, other, facts in edges]
     return edges, np.fromiter(side.values(), np.int8)

@@ -53,7 +53,6 @@ class Source(NamedTuple):
     directed: bool | None = None  # what the format declares
     bipartite: bool = False  # likewise
     nodes: Sequence[Part] = ()  # the format's own list: `node`, and maybe `side` and `label`
-    counted: bool = True  # whether the parts' `rows` are exact
 
 
 def held_parts(tables: Iterable[tuple[Held[pa.Table], int]], name: str, labels: dict[str, str]) -> list[Part]:

@@ -52,8 +52,8 @@ class TextFile(NamedTuple):
             at = getattr(error, "start", 0)
             near = getattr(error, "object", b"")[max(at - 15, 0) : at + 15]
             raise InputError(
-                f"{self.file.name} is not {self.encoding.upper()} text (near {near!r}). Name its encoding with "
-                "--encoding, such as cp1252 for Excel on Windows or utf-16, or save it as UTF-8."
+                f"{self.file.name} is not {self.encoding.upper()} text (near {near!r}). Name its encoding "
+                "with --encoding, such as cp1252 for Excel on Windows or utf-16, or save it as UTF-8."
             ) from None
 
 
@@ -83,7 +83,7 @@ def open_text(
                 "Give every part the same columns, or pick the parts with a glob."
             )
         parts += more
-    traits = [DELIMITERS[first.delimiter], *["no header"] * (not first.header)]
+    traits = [DELIMITERS[first.delimiter], *["no header"] * (not first.has_header)]
     described = f"text with {', '.join(traits + ['decimal commas'] * first.decimal_comma)}"
     return Source(
         name,
@@ -94,7 +94,6 @@ def open_text(
         unused(first.names, first.picks),
         first.directed,
         first.bipartite,
-        counted=False,
     )
 
 
@@ -184,7 +183,7 @@ def _rest_of_line(stream: Any) -> bytes:
 
 def _read(text: TextFile, layout: Layout, start: int, end: int | None) -> Iterator[pa.Table]:
     name = text.file.name
-    header = tidy_rows(layout.header.encode() + b"\n", layout.delimiter, 0, True).rows
+    header = tidy_rows(layout.repeated_header.encode() + b"\n", layout.delimiter, 0, True).rows
     left = b""
     for chunk in _with_last_line_end(_chunks(text, layout, start, end)):
         raw = left + chunk
@@ -208,8 +207,8 @@ def _read(text: TextFile, layout: Layout, start: int, end: int | None) -> Iterat
             yield _parse(rows, layout, name, tidied.spanning)
     if left:
         raise InputError(
-            f"{name}: a quote in the line {_line_at(left, 0)!r} is not closed. Close it or, if the field spans "
-            "lines, gzip the file so that it is read from its start."
+            f"{name}: a quote in the line {_line_at(left, 0)!r} is not closed. Close it or, if the field "
+            "spans lines, gzip the file so that it is read from its start."
         )
 
 
@@ -250,9 +249,9 @@ def _parse(rows: bytes, layout: Layout, name: str, spanning: bool) -> pa.Table:
             raise
         raise InputError(
             f"{name}: the row {ragged[0].text[:80]!r} has {ragged[0].actual_columns} fields between "
-            f"{DELIMITERS[layout.delimiter]}, where {layout.width} are expected.\nMend or delete it; start a title "
-            "with `# `; put quotes around a field that holds the separator. Adjacency lists (METIS, SIF) are "
-            "not read."
+            f"{DELIMITERS[layout.delimiter]}, where {layout.width} are expected.\nMend or delete it; start a "
+            "title with `# `; put quotes around a field that holds the separator. Adjacency lists (METIS, "
+            "SIF) are not read."
         ) from None
     for role in layout.picks.keys() & ID_ROLES if spanning else ():
         broken = pc.filter(table[role], pc.match_substring_regex(table[role], r"[\r\n]"))

@@ -68,7 +68,7 @@ def _tidy(
             fields += 1
             content += written - field
             at += 1
-            if byte == NEWLINE or byte == RETURN:
+            if byte != delimiter and byte != ends_field:
                 break
             while raw[np.uint64(at)] == SPACE or raw[np.uint64(at)] == tab:
                 at += 1
