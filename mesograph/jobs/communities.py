@@ -14,7 +14,7 @@ from mesograph.distributed_algos.partition import likeness, modularity
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.methods import multilevel_scales, spectral_scales
-from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
+from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
 from mesograph.distributed_algos.scales.terrain import whole_terrain
 from mesograph.distributed_algos.scales.update import Updater
 from mesograph.distributed_algos.stats import degrees
@@ -103,8 +103,8 @@ def _continued(
     nested = free and options.method == "auto"
     terrain = whole_terrain(level, graph.component, runner)[0] if nested and fresh.significant else None
     resolution = options.resolution if free and options.method == "multilevel" else None
-    updater = Updater(level, terrain, resolution, not free, options.seed, runner)
-    return updater.scales(fresh, previous.labels, previous.recommended, previous.changed, nested)
+    updater = Updater(level, graph.component, terrain, resolution, not free, options.seed, runner)
+    return updater.scales(fresh, previous.labels, previous.recommended, previous.changed)
 
 
 def _nothing_changed(graph: Graph, options: CommunitiesOptions, previous: Previous, runner: Runner) -> bool:
@@ -128,7 +128,9 @@ def _stability(graph: Graph, options: CommunitiesOptions, found: Scales, runner:
 
     def compared(seed: int) -> list[Floats]:
         others = _search(graph, options, seed, runner).scales
-        return [likeness(scale.labels, _nearest(others, scale.count)) for scale in found.scales]
+        return [
+            likeness(scale.labels, _nearest(others, scale.count, graph.component)) for scale in found.scales
+        ]
 
     totals = [np.zeros(graph.structure.nodes) for _ in found.scales] if options.stability else []
     for run_number in range(1, options.stability + 1):
@@ -139,5 +141,5 @@ def _stability(graph: Graph, options: CommunitiesOptions, found: Scales, runner:
     return [total / options.stability for total in totals]
 
 
-def _nearest(scales: list[Scale], count: int) -> Ids:
-    return min(scales, key=lambda scale: ratio(scale.count, count)).labels
+def _nearest(scales: list[Scale], count: int, component: Ids) -> Ids:
+    return min(scales, key=lambda scale: apart(scale.count, count, component)).labels

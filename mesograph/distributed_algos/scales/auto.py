@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mesograph.distributed_algos.multilevel.count import settle, with_count
 from mesograph.distributed_algos.multilevel.level import first_level
 from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.scales.description import least_saving, saving_of
+from mesograph.distributed_algos.scales.description import least_saving
 from mesograph.distributed_algos.scales.hierarchy import around, inserted
 from mesograph.distributed_algos.scales.methods import is_significant
 from mesograph.distributed_algos.scales.scale import Scale, Scales
@@ -24,9 +24,8 @@ from mesograph.distributed_algos.spectral.matrices import Matrix
 
 LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
 DECISIVE = 10.0  # nats
-# A gap counts if it has this share of the widest one's width. The widest one's scale is recommended if it has
-# this share of the best saving, since two kinds of evidence then speak for it.
-WIDE_GAP, NEAR_BEST = 0.6, 0.85
+WIDE_GAP = 0.6  # of the widest one's width
+NEAR_BEST = 0.85  # of the best saving
 
 
 def find_scales(
@@ -123,36 +122,40 @@ def _components_stand_out(terrain: Terrain) -> bool:
 def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split, nested: bool) -> Scales:
     """Let the spectrum confirm the scales, better them, or add to them."""
     graph, seed, runner = surveyor.graph, surveyor.seed, surveyor.runner
+    middle = found.scales[found.recommended]
     known = [scale.count for scale in found.scales] if found.significant else []
     extra = [
         scale
-        for scale in surveyor.scales_besides(known, terrain.level, WIDE_GAP)
+        for scale in surveyor.scales_besides(
+            known, terrain.level, WIDE_GAP, settled=middle.count if known else 0
+        )
         if np.bincount(scale.labels).max() < LOPSIDED * graph.nodes
     ]
-    with runner.stage("scales"):
-        best = split
-        for scale in extra:
-            best = better(terrain, best, polished(terrain, scale.labels, seed, runner)[0])
-    best_saving = best.saving[best.significant].sum()
-    if best_saving > 1.01 * split.saving[split.significant].sum():
-        found = _described(graph, terrain, best, seed, nested, runner)
-    if extra and not found.significant:
-        found = Scales(extra[:1], 0, True)
-    if not found.significant:
-        return found._replace(survey=surveyor.survey())
-
+    if extra:
+        with runner.stage("scales"):
+            best = _with_candidates(split, extra, surveyor.widest(), terrain, seed, runner)
+        if best.significant.any() and not np.array_equal(best.saving, split.saving):
+            extra += [middle] * found.significant
+            found = _described(graph, terrain, best, seed, nested, runner)
+        elif not found.significant:
+            found = Scales(extra[:1], 0, True)
     scales, chosen = found.scales, found.scales[found.recommended].count
-    for scale in extra:
+    for scale in extra if nested else []:
         scales = inserted(scales, scale)
-    scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
+    if found.significant:
+        scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
     position = [scale.count for scale in scales].index(chosen)
-    widest = max(range(len(scales)), key=lambda index: scales[index].evidence.get("eigengap", 0))
-    if (
-        scales[widest].evidence.get("eigengap", 0) > scales[position].evidence.get("eigengap", 0)
-        and widest < position
-        and saving_of(terrain, scales[widest].labels, runner).sum() >= NEAR_BEST * best_saving
-    ):
-        position = widest
-    if not nested:
-        scales, position = [scales[position]], 0
     return found._replace(scales=scales, recommended=position, survey=surveyor.survey())
+
+
+def _with_candidates(
+    split: Split, candidates: list[Scale], widest: int, terrain: Terrain, seed: int, runner: Runner
+) -> Split:
+    """The best of these. The widest gap's need only come close, since two kinds of evidence speak for it."""
+    splits = [polished(terrain, scale.labels, seed, runner)[0] for scale in candidates]
+    best = reduce(partial(better, terrain), splits, split)
+    for each in splits:
+        saving = each.saving[each.significant].sum()
+        if each.labels.max() + 1 == widest and saving > NEAR_BEST * best.saving[best.significant].sum():
+            return each
+    return best

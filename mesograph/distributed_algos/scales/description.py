@@ -8,6 +8,7 @@ saving over one community. A random graph has none.
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ from mesograph.distributed_algos.compiled import kernel
 from mesograph.distributed_algos.multilevel.level import inner_weights
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.terrain import Terrain, label_of_groups
+
+# Real edges come in triangles, so they hold less evidence than the model's independent ones would.
+CAUTION = 1.5
 
 
 class Tally(NamedTuple):
@@ -67,14 +71,27 @@ class Fit:
 
     def saving(self) -> Floats:
         """With a rate for each community or one for all, whichever is shorter."""
+        own_rates, one_rate, partition = self._lengths
+        return self._if_split(np.maximum(own_rates, one_rate) - partition)
+
+    def merit(self) -> Floats:
+        """What partitions are ranked by. It leans to fewer communities than the saving does."""
+        own_rates, one_rate, partition = self._lengths
+        return self._if_split((own_rates + one_rate) / 2 - CAUTION * partition)
+
+    @cached_property
+    def _lengths(self) -> tuple[Floats, Floats, Floats]:
+        """What the edges save with a rate for each community or with one, and what the partition costs."""
+        outer = _surprise(self.outer, self.outer_expected)
         own_rates = self.total(_surprise(self.each_inner, self.each_expected))
         own_rates -= _log_choose(self.inner + self.groups - 1, self.groups - 1)
-        one_rate = _surprise(self.inner, self.expected) - np.log1p(self.edges) / 2 * (self.groups > 1)
+        one_rate = _surprise(self.inner, self.expected) - np.log1p(self.edges) / 2
         partition = _log_factorial(self.nodes) - self.total(_log_factorial(self.counts.size))
-        partition += _log_choose(self.nodes - 1, self.groups - 1)
-        saving = np.maximum(own_rates, one_rate) + _surprise(self.outer, self.outer_expected) - partition
-        # Groups that avoid themselves shorten the description too, but they are no communities.
-        return np.where(self.groups > 1, np.where(self.inner > self.expected, saving, -partition), 0.0)
+        return own_rates + outer, one_rate + outer, partition + _log_choose(self.nodes - 1, self.groups - 1)
+
+    def _if_split(self, saving: Floats) -> Floats:
+        """Groups that avoid themselves shorten the description too, but they are no communities."""
+        return np.where(self.groups > 1, np.where(self.inner > self.expected, saving, -self._lengths[2]), 0.0)
 
     def shares(self, near: Fit) -> Floats:
         """Each community's part of the saving, up to a constant, among partitions like `near`."""

@@ -102,7 +102,7 @@ def _spectral(
         return Scales([marked[index] for index in order], order.index(0), True, survey=surveyor.survey())
 
     # A small graph has gaps as wide by chance, so there the paper's rule is all that there is to go by.
-    for gap in [] if any(gap.significant for gap in surveyor.gaps) else surveyor.gaps[:1]:
+    for gap in [] if surveyor.widest() else surveyor.gaps[:1]:
         scale = Scale(surveyor.clustered(gap.communities, level), {"eigengap": gap.width})
         judged = _judged(level, component, scale, runner)
         share = FAIR_SHARE if judged.significant else CLOSE_SHARE

@@ -36,3 +36,9 @@ class Scales(NamedTuple):
 
 def ratio(first: int, second: int) -> float:
     return max(first, second) / min(first, second)
+
+
+def apart(first: int, second: int, component: Ids) -> float:
+    """The ratio of two counts of communities, less the one that each further component adds to both."""
+    further = int(component.max())
+    return ratio(max(first - further, 1), max(second - further, 1))

@@ -32,6 +32,8 @@ class Split(NamedTuple):
     labels: Ids
     saving: Floats  # for each region: −inf where it was left whole, and negative where it had better be
 
+    merit: Floats
+
     @property
     def significant(self) -> Flags:
         return self.saving > least_saving(len(self.saving))
@@ -53,7 +55,8 @@ def best_split(terrain: Terrain, seed: int, runner: Runner, *, quick: bool = Fal
     labels, rough = _best_cut(terrain, rungs)
     del rungs
     if quick and not small and not _promising(rough):
-        return Split(terrain.region, np.full(len(terrain.weight), -np.inf))
+        whole = np.full(len(terrain.weight), -np.inf)
+        return Split(terrain.region, whole, whole)
     best, resolution = polished(terrain, labels, seed, runner)
     if not small:
         # Where moving nodes added next to nothing, the merges were right and a cycle would add nothing.
@@ -84,7 +87,8 @@ def polished(terrain: Terrain, labels: Ids, seed: int, runner: Runner) -> tuple[
         labels = likeliest_moves(terrain, labels, seed, runner)
     labels = connected(terrain.level, labels, runner)
     fit = Fit(terrain, tally(terrain, labels, runner))
-    return Split(labels, np.where(fit.groups > 1, fit.saving(), -np.inf)), fit.resolution()
+    saving, merit = (np.where(fit.groups > 1, each, -np.inf) for each in (fit.saving(), fit.merit()))
+    return Split(labels, saving, merit), fit.resolution()
 
 
 def likeliest_moves(
@@ -99,10 +103,13 @@ def likeliest_moves(
 
 
 def better(terrain: Terrain, first: Split, second: Split) -> Split:
-    """Region by region."""
-    wins = second.saving > first.saving
+    """Region by region: by merit where both are significant, and otherwise by saving."""
+    wins = np.where(
+        first.significant & second.significant, second.merit > first.merit, second.saving > first.saving
+    )
+    labels = mixed(wins[terrain.region], second.labels, first.labels)
     return Split(
-        mixed(wins[terrain.region], second.labels, first.labels), np.maximum(first.saving, second.saving)
+        labels, np.where(wins, second.saving, first.saving), np.where(wins, second.merit, first.merit)
     )
 
 

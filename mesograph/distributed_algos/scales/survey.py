@@ -47,20 +47,22 @@ class Surveyor:
         return count <= WIDEST_EMBEDDING or count * self.graph.nodes <= SMALL_EMBEDDING
 
     def scales_besides(
-        self, known: list[int], level: Level, least_share: float, insist: bool = False
+        self, known: list[int], level: Level, least_share: float, *, settled: int = 0, insist: bool = False
     ) -> list[Scale]:
         """A partition for each significant gap that is unlike the `known` counts, widest gap first.
 
-        A gap must have `least_share` of the widest one's width, and be unlike the wider ones.
+        A gap must have `least_share` of the widest one's width, and be unlike the wider ones. Where the
+        widest is known exactly, it gets a partition unless its count is the `settled` one.
         With `insist`, eigenvalues are solved for even if the density shows no gap: it misses narrow ones.
         """
 
         def unknown(gaps: list[Gap]) -> list[Gap]:
             counts, new = list(known), []
             for gap in gaps:
-                if gap.width >= least_share * gaps[0].width and all(
-                    ratio(gap.communities, count) >= DISTINCT for count in counts
-                ):
+                unlike = all(ratio(gap.communities, count) >= DISTINCT for count in counts)
+                if (
+                    unlike and gap.width >= least_share * gaps[0].width
+                ) or settled != gap.communities == self.widest():
                     counts.append(gap.communities)
                     new.append(gap)
             return new
@@ -89,6 +91,10 @@ class Surveyor:
                         )
                     )
         return scales
+
+    def widest(self) -> int:
+        """The count of the widest significant gap among the eigenvalues solved for, or 0."""
+        return next((gap.communities for gap in self.gaps if gap.significant), 0)
 
     def solve(self, top: int, tol: float = GAP_RESIDUAL) -> Eigenpairs:
         with self.runner.stage("eigenpairs"):

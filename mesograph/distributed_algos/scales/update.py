@@ -20,9 +20,9 @@ from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connec
 from mesograph.distributed_algos.partition import intersection, parents
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
+from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
 from mesograph.distributed_algos.scales.split import likeliest_moves
-from mesograph.distributed_algos.scales.terrain import Terrain
+from mesograph.distributed_algos.scales.terrain import Terrain, insides
 
 SHORTFALL = 0.003  # of modularity, against the fresh run
 SAME_SCALE = 2.0  # the widest ratio of counts
@@ -36,30 +36,33 @@ class Updater:
     def __init__(
         self,
         level: Level,
+        component: Ids,
         terrain: Terrain | None,
         resolution: float | None,
         exact_count: bool,
         seed: int,
         runner: Runner,
     ) -> None:
-        self.level, self.terrain, self.resolution = level, terrain, resolution
+        self.level, self.component, self.terrain, self.resolution = level, component, terrain, resolution
         self.exact_count, self.seed, self.runner = exact_count, seed, runner
 
-    def scales(
-        self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags, nest: bool
-    ) -> Scales:
+    def scales(self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags) -> Scales:
         """`earlier` has −1 for a new node."""
         counts = [int(labels.max()) + 1 for labels in earlier]
         wanted = fresh.scales[fresh.recommended]
         # Each fresh scale continues the nearest earlier one, and the recommended scales have first pick.
         pairs = sorted(
-            (new is not wanted or old != recommended, ratio(max(count, 1), new.count), old, index)
+            (new is not wanted or old != recommended, apart(count, new.count, self.component), old, index)
             for old, count in enumerate(counts)
             for index, new in enumerate(fresh.scales)
         )
         source: dict[int, int] = {}
-        for _, apart, old, index in pairs:
-            if (apart < SAME_SCALE or len(pairs) == 1) and index not in source and old not in source.values():
+        for _, distance, old, index in pairs:
+            if (
+                (distance < SAME_SCALE or len(pairs) == 1)
+                and index not in source
+                and old not in source.values()
+            ):
                 source[index] = old
         scales = [
             new._replace(
@@ -72,12 +75,34 @@ class Updater:
         chosen = scales[
             next((index for index, old in source.items() if old == recommended), fresh.recommended)
         ]
-        if nest and fresh.significant:
-            kept = (labels for old, labels in enumerate(earlier) if old not in source.values())
+        if self.terrain is not None:
+            kept = [
+                labels
+                for old, labels in enumerate(earlier)
+                if all(apart(counts[old], scale.count, self.component) >= SAME_SCALE for scale in scales)
+            ]
             scales += filter(None, (self._still_standing(labels, wanted.labels, changed) for labels in kept))
         scales.sort(key=lambda scale: scale.count)
         position = next(index for index, scale in enumerate(scales) if scale is chosen)
-        return fresh._replace(scales=_nested(scales, position) if nest else scales, recommended=position)
+        return fresh._replace(
+            scales=self._nested(scales, position) if self.terrain is not None else scales,
+            recommended=position,
+        )
+
+    def _nested(self, scales: list[Scale], anchor: int) -> list[Scale]:
+        """Make the scales nest exactly, leaving the one at `anchor` as it is."""
+        assert self.terrain is not None
+        labels = [scale.labels for scale in scales]
+        for index in range(anchor + 1, len(labels)):
+            above, own = labels[index - 1], labels[index]
+            strays = parents(own, above)[own] != above
+            inner = insides(self.terrain, above, self.runner)
+            rehomed = likeliest_moves(inner, intersection(above, own), self.seed, self.runner, strays)
+            labels[index] = connected(self.level, rehomed, self.runner)
+        for index in reversed(range(anchor)):
+            merged = parents(labels[index + 1], labels[index])[labels[index + 1]]
+            labels[index] = connected(self.level, merged, self.runner)
+        return [scale._replace(labels=new) for scale, new in zip(scales, labels, strict=True)]
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
         """A scale that the fresh run passed over stays for as long as it shortens the description."""
@@ -114,9 +139,11 @@ class Updater:
         yield labels
         labels = self._moved(labels, resolution, None)
         yield labels
-        for attempt in range(2):
+        for attempt, share in enumerate((1, 1, 0.5, 0.25) if self.terrain else (1, 1)):
             labels = self._moved(
-                cycle(self.level, labels, resolution, self.seed + attempt, self.runner), resolution, None
+                cycle(self.level, labels, share * resolution, self.seed + attempt, self.runner),
+                resolution,
+                None,
             )
             yield labels
 
@@ -152,13 +179,3 @@ def _filled(earlier: Ids, fresh: Ids) -> Ids:
     unknown = earlier < 0
     guess = np.where(unknown, earlier.max() + 1 + fresh, earlier)
     return largest_first(np.where(unknown, parents(fresh, guess)[fresh], earlier))
-
-
-def _nested(scales: list[Scale], anchor: int) -> list[Scale]:
-    """Make the scales nest exactly, leaving the one at `anchor` as it is."""
-    labels = [scale.labels for scale in scales]
-    for index in range(anchor + 1, len(labels)):
-        labels[index] = intersection(labels[index - 1], labels[index])
-    for index in reversed(range(anchor)):
-        labels[index] = parents(labels[index + 1], labels[index])[labels[index + 1]]
-    return [scale._replace(labels=largest_first(new)) for scale, new in zip(scales, labels, strict=True)]
