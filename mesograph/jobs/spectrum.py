@@ -16,12 +16,12 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral.chance import Chance
 from mesograph.distributed_algos.spectral.density import COHESIVE, Density, estimate_density
 from mesograph.distributed_algos.spectral.eigenpairs import DENSE_SHARE, MOST_PAIRS, Eigenpairs, eigenpairs
-from mesograph.distributed_algos.spectral.gaps import Gap, find_gaps, significant_plateaus
+from mesograph.distributed_algos.spectral.gaps import Gap, distinct_scales, find_gaps, significant_plateaus
 from mesograph.distributed_algos.spectral.kmeans import kmeans_labels
 from mesograph.distributed_algos.spectral.matrices import graph_operator
 from mesograph.errors import InputError
-from mesograph.io.arrow import as_arrow, as_table
-from mesograph.io.graph import Graph
+from mesograph.io.arrow import as_table
+from mesograph.io.graph import Graph, take_names
 from mesograph.jobs.options import SpectrumOptions
 from mesograph.jobs.outcome import Outcome
 
@@ -35,8 +35,8 @@ def run(graph: Graph, options: SpectrumOptions, runner: Runner) -> Outcome:
     nodes, components = int(keep.sum()), int(graph.component[keep].max()) + 1
     if options.top + options.bottom > MOST_PAIRS and nodes > DENSE_SHARE * MOST_PAIRS:
         raise InputError(
-            f"--top and --bottom can add up to {MOST_PAIRS:,} on a graph of over {DENSE_SHARE * MOST_PAIRS:,} "
-            "nodes. Ask for fewer: density.parquet counts the eigenvalues above any level."
+            f"--top and --bottom can add up to {MOST_PAIRS:,} on a graph of this size. Ask for fewer: "
+            "density.parquet counts the eigenvalues above any level."
         )
     with runner.stage("spectral density"):
         solved = subgraph(graph.structure, keep, runner)
@@ -65,7 +65,7 @@ def run(graph: Graph, options: SpectrumOptions, runner: Runner) -> Outcome:
         )
         lowest = solve(0, bottom) if bottom > options.bottom else pairs
         negative_gaps = find_gaps(lowest, chance, components, runner, -1)
-        anti = next((gap for gap in negative_gaps if gap.significant), None)
+        anti = _coarsest_wide(negative_gaps)
 
         by_node = partial(_node_tables, graph, keep, solved.bounds, runner)
         tables = {
@@ -80,7 +80,7 @@ def run(graph: Graph, options: SpectrumOptions, runner: Runner) -> Outcome:
             pieces = [runner.share(groups[span, None]) for span in spans(solved.bounds)]
             tables["anticommunities"] = by_node(pieces, ["group"])
 
-    scales = sorted((gap for gap in [*gaps, *plateaus] if gap.significant), key=lambda gap: -gap.width)
+    scales = distinct_scales([*gaps, *plateaus])
     cohesive = round(float(density.count_above(COHESIVE))) if options.matrix == "correlation" else None
     notes = _findings(pairs, scales, sizes)
     if not keep.all():
@@ -102,6 +102,7 @@ def run(graph: Graph, options: SpectrumOptions, runner: Runner) -> Outcome:
         "largest_magnitude": pairs.norm,
         "largest_residual": float(pairs.residuals.max()),
         "significant": bool(scales),
+        "spectral_scales": scales,
         "gaps": _listed(gaps),
         "plateaus": _listed(plateaus),
         "negative_gaps": _listed(negative_gaps),
@@ -128,23 +129,30 @@ def density_table(density: Density) -> pa.Table:
     return as_table({"eigenvalue": grid, "count_above": density.count_above(grid)})
 
 
+def _coarsest_wide(gaps: list[Gap]) -> Gap | None:
+    """A bipartite graph's communities show among its negative eigenvalues too, after its two sides."""
+    significant = [gap for gap in gaps if gap.significant]
+    wide = [gap for gap in significant if gap.width >= significant[0].width / 2]
+    return min(wide, key=lambda gap: gap.communities, default=None)
+
+
 def _listed(gaps: list[Gap]) -> list[dict[str, Any]]:
     return [gap._asdict() for place, gap in enumerate(gaps) if place < LISTED_GAPS or gap.significant]
 
 
-def _findings(pairs: Eigenpairs, scales: list[Gap], anticommunities: list[int]) -> list[str]:
+def _findings(pairs: Eigenpairs, scales: list[int], anticommunities: list[int]) -> list[str]:
     notes = [
         f"The {len(pairs.values):,} eigenvalues run from {pairs.values[0]:.4g} to {pairs.values[-1]:.4g}."
     ]
     if scales:
-        counts = ", ".join(f"{gap.communities:,}" for gap in scales[:5])
+        counts = ", ".join(f"{count:,}" for count in scales[:5])
         notes.append(f"Gaps wider than chance mark scales of {counts} communities, widest gap first.")
     else:
         notes.append("No scale is significant: no gap is wider than a random graph's.")
     if anticommunities:
         notes.append(
-            f"A gap among the negative eigenvalues marks {len(anticommunities)} anti-communities, whose edges "
-            "run mostly between them. They are in anticommunities.parquet."
+            f"A gap among the negative eigenvalues marks {len(anticommunities)} anti-communities, whose "
+            "edges run mostly between them. They are in anticommunities.parquet."
         )
     return notes
 
@@ -155,25 +163,22 @@ def _node_tables(
     bounds: Counts,
     runner: Runner,
     pieces: list[Held[NDArray[Any]]],
-    names: list[str],
+    columns: list[str],
 ) -> list[Held[pa.Table]]:
     """The kept nodes' ids beside the pieces' columns. The pieces are cut at `bounds`, not as the ids are."""
     numbers = np.flatnonzero(keep).astype(np.int32)
-    homes = np.searchsorted(graph.structure.bounds, numbers, side="right") - 1
-    rows = (numbers - graph.structure.bounds[homes]).astype(np.int32)
-    sources = [
-        [
-            (graph.names[home], runner.share(rows[span][homes[span] == home]))
-            for home in np.unique(homes[span])
-        ]
-        for span in spans(bounds)
-    ]
-    return runner.map(partial(_beside_ids, names), sources, pieces)
+    beside_ids = partial(_beside_ids, graph.names, graph.structure.bounds, runner.share(numbers), columns)
+    return runner.map(beside_ids, spans(bounds), pieces)
 
 
 def _beside_ids(
-    names: list[str], sources: list[tuple[Held[pa.Table], Held[Ids]]], piece: Held[NDArray[Any]]
+    names: list[Held[pa.Table]],
+    bounds: Counts,
+    numbers: Held[Ids],
+    columns: list[str],
+    span: slice,
+    piece: Held[NDArray[Any]],
 ) -> Held[pa.Table]:
-    ids = pa.concat_tables([table.get().take(as_arrow(rows.get())) for table, rows in sources])
-    columns = dict(zip(ids.column_names, ids.columns, strict=True))
-    return hold(as_table(columns | dict(zip(names, piece.get().T, strict=True))))
+    ids = take_names(names, bounds, numbers.get()[span])
+    values = [*ids.columns, *piece.get().T]
+    return hold(as_table(dict(zip([*ids.column_names, *columns], values, strict=True))))

@@ -20,7 +20,7 @@ from mesograph.errors import RunError
 
 MAX_ITERATIONS = 2000
 MOST_PAIRS = 1000  # that are worth asking of Lanczos, whose time grows as their square
-SURVEY_STEPS = 20  # of the quadrature that places the polynomial
+SURVEY_STEPS = 5  # of the quadrature that places the polynomial, for each digit of the tolerance
 DENSE_SHARE = 8  # a dense solve is also the quicker one for more than an eighth of the pairs
 
 
@@ -81,9 +81,9 @@ def _lanczos_pairs(
     max_iterations: int,
     runner: Runner,
 ) -> Eigenpairs:
-    nodes = int(operator.bounds[-1])
+    nodes, digits = int(operator.bounds[-1]), float(np.clip(-np.log10(tol), 2, 5))
     if density is None:
-        survey = quadrature(operator, runner, SURVEY_STEPS, seed)
+        survey = quadrature(operator, runner, round(SURVEY_STEPS * digits), seed)
     else:
         survey = density._replace(levels=density.levels / operator.unit)
     norm = float(np.abs(survey.levels).max()) or 1.0
@@ -91,7 +91,7 @@ def _lanczos_pairs(
     for count, sign in [(top, 1), (bottom, -1)]:
         if count:
             problem = lanczos.Problem(operator, count, sign, tol * norm, max_iterations, seed)
-            state = lanczos.solve(problem, choose_polynomial(survey, count, sign), runner)
+            state = lanczos.solve(problem, choose_polynomial(survey, count, sign, digits), runner)
             if not state.converged:
                 raise _not_converged(state.locked.residuals / norm, tol, state.iterations)
             ends.append(state.locked)

@@ -1,5 +1,6 @@
 """Scales from the spectrum: a gap after `p` positive eigenvalues marks `p + 1` communities."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs
 from mesograph.distributed_algos.spectral.panels import Reals
 
 ROUNDING = 1e-9  # of |λ|max: eigenvalues closer than this are tied
+BESIDE = 0.2  # ln of the ratio of two counts that are one scale
 NARROWEST = 0.005  # of |λ|max: every sample of random graphs has a wider gap, so none need be drawn
 
 
@@ -53,6 +55,15 @@ def significant_plateaus(density: Density, chance: Chance, components: int, sign
         if plateau.width > NARROWEST * np.abs(density.levels).max()
     ]
     return [gap for gap in gaps if gap.significant]
+
+
+def distinct_scales(gaps: list[Gap]) -> list[int]:
+    """The counts of the significant gaps, widest first, but for those that lie just beside a wider one."""
+    counts: list[int] = []
+    for gap in sorted(gaps, key=lambda gap: -gap.width):
+        if gap.significant and all(abs(math.log(gap.communities / count)) > BESIDE for count in counts):
+            counts.append(gap.communities)
+    return counts
 
 
 def _judged(plateau: Plateau, bar: Bar, components: int, sign: int) -> Gap:

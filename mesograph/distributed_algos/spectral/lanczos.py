@@ -23,6 +23,7 @@ from mesograph.distributed_algos.spectral.simd import WIDTH
 SPARE_PANELS = 4  # kept at a restart, beyond the wanted vectors
 NEW_PANELS = 8  # the fewest that are added between restarts
 TIGHTEST_GOAL = 0.01  # of the accepted residual: if that is not enough, rounding must be to blame
+ROUNDING = 1e-15  # of the spectrum's radius: no estimate falls below it
 CHEAP_PROJECTION = 256  # up to this size, the projected matrix is solved at every step
 
 
@@ -83,7 +84,8 @@ def _start_run(problem: Problem, polynomial: Polynomial, state: State, runner: R
     operator, seed = problem.operator, (problem.seed, state.iterations, 1)
     vectors = runner.map(partial(_random_piece, operator.precision, seed), spans(operator.bounds))
     first = extend(state.locked.panels, vectors, 0, operator.bounds, runner, (*seed, 1)).panel
-    return state._replace(run=Run(polynomial, [first], np.empty((0, 0)), 1, problem.residual))
+    goal = max(problem.residual, 10 * ROUNDING * abs(polynomial.radius))
+    return state._replace(run=Run(polynomial, [first], np.empty((0, 0)), 1, goal))
 
 
 def _random_piece(precision: str, seed: tuple[int, ...], span: slice) -> Held[Reals]:
@@ -118,7 +120,7 @@ def _step(problem: Problem, runner: Runner, state: State) -> State:
         goal = (
             min(run.goal, estimates[:wanted].max(initial=0)) * problem.residual / found.residuals.max() * 0.7
         )
-        stuck = goal < TIGHTEST_GOAL * problem.residual
+        stuck = goal < max(TIGHTEST_GOAL * problem.residual, ROUNDING * abs(run.polynomial.radius))
         if last or (stuck and run.polynomial.degree == 1):
             return state._replace(run=None, locked=found)
         if stuck:
@@ -154,7 +156,7 @@ def _thick_restart(problem: Problem, run: Run, ritz: _Ritz, runner: Runner) -> R
 
 
 def _wanted(problem: Problem, locked: Pairs, polynomial: Polynomial, values: Floats) -> int:
-    """How many of a run's values belong in the answer. To displace a locked one, they must clearly beat it."""
+    """How many of a run's values belong in the answer. They must clearly beat any that they displace."""
     if not locked.panels:
         return problem.count
     to_beat = polynomial.at(locked.values[::-1] + problem.sign * problem.residual)[: len(values)]

@@ -32,13 +32,9 @@ def write_panel(
     Threads write into one array, which saves joining the pieces for the next product.
     """
     places = spans(bounds)
-    whole = runner.share(aligned(int(bounds[-1]), dtype)) if _shares_memory(runner) else None
+    whole = runner.share(aligned(int(bounds[-1]), dtype)) if runner.shares_memory else None
     pieces, sums = zip(*runner.map(partial(_write, function, whole, dtype), places, *columns), strict=True)
     return Panel(list(pieces), whole, np.sum(sums, axis=0))
-
-
-def _shares_memory(runner: Runner) -> bool:
-    return type(runner).share is Runner.share
 
 
 def _write(

@@ -17,10 +17,10 @@ from mesograph.distributed_algos.spectral.operator import Symmetric, recurrence
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces
 from mesograph.distributed_algos.spectral.simd import WIDTH
 
-GROWTH = 3.0  # ln of the gain at the last wanted eigenvalue; more wastes products
+GROWTH = 0.75  # ln of the gain at the last wanted eigenvalue, for each digit; more wastes products
 LARGEST_GROWTH = 10.0  # ln of the gain at the first; more drowns the others in rounding
 LARGEST_DEGREE = 41
-BOLDNESS = 0.7
+BOLDNESS = 0.7  # how far the cut may go from a safe level towards the last wanted eigenvalue
 FLAT = 0.01  # an interval this much narrower than its distance from 0 would be lost in rounding
 
 
@@ -58,8 +58,8 @@ class Polynomial(NamedTuple):
         return np.asarray(abs(self.radius) * residuals / gain * (1 / gain + 1 / self.degree) / 3)
 
 
-def choose_polynomial(density: Density, count: int, sign: int) -> Polynomial:
-    """For the `count` largest eigenvalues of `sign × M`."""
+def choose_polynomial(density: Density, count: int, sign: int, digits: float) -> Polynomial:
+    """For the `count` largest eigenvalues of `sign × M`, to a residual of so many digits."""
     facing = density.facing(sign)
     levels = facing.pooled()[0]
     top, bottom = levels[0], levels[-1]
@@ -71,7 +71,7 @@ def choose_polynomial(density: Density, count: int, sign: int) -> Polynomial:
     centre, radius = (cut + bottom) / 2, (cut - bottom) / 2
     if radius > FLAT * abs(centre):
         last_rate, top_rate = np.arccosh((np.array([last_wanted, top]) - centre) / radius)
-        degree = int(min(GROWTH / last_rate + 1, LARGEST_GROWTH / top_rate, LARGEST_DEGREE))
+        degree = int(min(max(GROWTH * digits / last_rate + 1, 3), LARGEST_GROWTH / top_rate, LARGEST_DEGREE))
         if degree >= 3:
             return Polynomial(degree - 1 + degree % 2, float(sign * centre), float(sign * radius))
     return Polynomial(1, 0.0, sign * float(max(top, -bottom) or 1))
