@@ -48,13 +48,14 @@ def test_a_killed_worker_does_not_change_the_result(
 
     def sabotaged(runner, function, *columns):
         rounds.append(runner._stage)
-        monkeypatch.setattr(ClusterRunner, "alone_below", 0 if job is not mg.overlap else 1 << 22)
         if rounds[-1] == stage and rounds.count(stage) == 3:
             function = partial(toy_job.dying_lane, tmp_path / "died", function)
         return run_round(runner, function, *columns)
 
     expected = job(edges, **options)
     monkeypatch.setattr(ClusterRunner, "map_lanes", sabotaged)
+    # The graph is small, so only this stage is spread over the workers.
+    monkeypatch.setattr(ClusterRunner, "alone_below", property(lambda runner: (runner._stage != stage) << 30))
     found = job(edges, out=tmp_path / "out", client=client, **options)
     client.wait_for_workers(2, timeout=60)
     assert sorted(os.listdir(tmp_path)) == ["died", "out"]

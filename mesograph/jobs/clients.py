@@ -22,7 +22,10 @@ LOOPBACK = "127.0.0.1"
 LOCAL_SETTINGS = {
     # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-    "distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None,
+    # Watching the cluster would otherwise take a tenth of a core from the job.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.scheduler.active-memory-manager.start": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.scheduler.allowed-failures": 5,

@@ -52,6 +52,7 @@ class ClusterRunner(ThreadRunner):
         self.crew = crew
         self._name = storage.unique_name()
         self._rounds = 0
+        self._futures: list[Any] = []
         self._counted = cache.account.read, cache.account.written
         cache.begin_round(f"driver-{self._name}", 0, (), DRIVER_CACHE_BYTES)
         if progress is not None:
@@ -140,6 +141,7 @@ class ClusterRunner(ThreadRunner):
         super().close()
         cache.forget(f"driver-{self._name}")
         with suppress(Exception):  # workers that cannot be told drop the blocks after a while
+            self._release()
             if self.progress is not None:
                 self.crew.client.unsubscribe_topic(lanes.COMPILING_TOPIC)
             self.crew.tell_all(lanes.end_run, self._name)
@@ -161,15 +163,20 @@ class ClusterRunner(ThreadRunner):
         return self._watch(futures)
 
     def _watch(self, futures: list[Any]) -> Pending:
+        # The client sends at most one message in 10 ms. Releasing the last round any sooner would take that
+        # turn, and hold this one up.
+        self._release()
+        self._futures = list(futures)
+
         async def finish() -> list[Any]:
-            try:
-                # After a failure too, wait for all: the others would write on while we clear up.
-                return await asyncio.gather(*futures, return_exceptions=True)
-            finally:
-                for future in futures:
-                    future.release()
+            # After a failure too, wait for all: the others would write on while we clear up.
+            return await asyncio.gather(*futures, return_exceptions=True)
 
         return asyncio.run_coroutine_threadsafe(finish(), self.crew.client.loop.asyncio_loop)
+
+    def _release(self) -> None:
+        while self._futures:
+            self._futures.pop().release()
 
     def _wait(self, running: Pending) -> list[bytes]:
         try:

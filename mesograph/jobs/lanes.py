@@ -104,11 +104,11 @@ def run_lane(common: bytes, rows: list[bytes]) -> bytes:
     function = pickle.loads(order.function)
     _blas.hold()
     announce = partial(worker.log_event, COMPILING_TOPIC, None)
+    make_room = partial(_make_room, worker.monitor.get_process_memory, limit)
     results = []
     with FileWriter(order.folder, Written()) as writer, on_compile(announce):
-        for result in function(_unpacked(rows, limit)):
+        for result in function(_unpacked(rows, make_room)):
             results.append(Packer(writer).pack(result))
-    _make_room(limit)
     report = LaneReport(results, writer.file, account.read, account.written, worker.address)
     return pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
 
@@ -144,15 +144,15 @@ def probe(folder: str, needed: list[str]) -> str | None:
     return None
 
 
-def _unpacked(rows: list[bytes], limit: int) -> Iterator[Any]:
+def _unpacked(rows: list[bytes], make_room: Callable[[], None]) -> Iterator[Any]:
     for row in rows:
-        _make_room(limit)
+        make_room()
         yield pickle.loads(row)
+    make_room()
 
 
-def _make_room(limit: int) -> None:
+def _make_room(used: Callable[[], int], limit: int) -> None:
     """Give up cached blocks when everything else in this process has left less room than was planned."""
-    if psutil.Process().memory_info().rss > CROWDED_SHARE * limit:
+    if used() > CROWDED_SHARE * limit:
         pa.default_memory_pool().release_unused()
-        excess = psutil.Process().memory_info().rss - int(CROWDED_SHARE * limit)
-        cache.shrink(cache.size - excess)
+        cache.shrink(cache.size - (used() - int(CROWDED_SHARE * limit)))
