@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Flags, Ids, sum_by
+from mesograph.distributed_algos.arrays import Flags, Floats, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
 from mesograph.distributed_algos.multilevel.count import merge_down, natural_resolution
 from mesograph.distributed_algos.multilevel.level import Level, quality
@@ -25,7 +25,7 @@ from mesograph.distributed_algos.scales.split import likeliest_moves
 from mesograph.distributed_algos.scales.terrain import Terrain, insides
 
 SHORTFALL = 0.003  # of modularity, against the fresh run
-SAME_SCALE = 2.0  # the widest ratio of counts
+SAME_SCALE, NEW_SCALE = 2.0, 4.0  # ratios of counts
 UPHEAVAL = 0.5  # the share of a community's nodes whose edges changed
 CLEAN = 0.9
 
@@ -47,46 +47,36 @@ class Updater:
         self.exact_count, self.seed, self.runner = exact_count, seed, runner
 
     def scales(self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags) -> Scales:
-        """`earlier` has −1 for a new node."""
-        counts = [int(labels.max()) + 1 for labels in earlier]
-        wanted = fresh.scales[fresh.recommended]
-        # Each fresh scale continues the nearest earlier one, and the recommended scales have first pick.
-        pairs = sorted(
-            (new is not wanted or old != recommended, apart(count, new.count, self.component), old, index)
-            for old, count in enumerate(counts)
-            for index, new in enumerate(fresh.scales)
-        )
-        source: dict[int, int] = {}
-        for _, distance, old, index in pairs:
-            if (
-                (distance < SAME_SCALE or len(pairs) == 1)
-                and index not in source
-                and old not in source.values()
-            ):
-                source[index] = old
-        scales = [
-            new._replace(
-                labels=self.runner.once(partial(self._repaired, earlier[source[index]], new.labels, changed))
-            )
-            if index in source
-            else new
-            for index, new in enumerate(fresh.scales)
-        ]
-        chosen = scales[
-            next((index for index, old in source.items() if old == recommended), fresh.recommended)
-        ]
-        if self.terrain is not None:
-            kept = [
-                labels
-                for old, labels in enumerate(earlier)
-                if all(apart(counts[old], scale.count, self.component) >= SAME_SCALE for scale in scales)
+        """`earlier` has −1 for a new node. Scales seldom come or go, so that columns keep their meaning."""
+        distance = np.array(
+            [
+                [apart(int(labels.max()) + 1, new.count, self.component) for new in fresh.scales]
+                for labels in earlier
             ]
-            scales += filter(None, (self._still_standing(labels, wanted.labels, changed) for labels in kept))
+        )
+        partner = _partners(distance, (recommended, fresh.recommended))
+        kept: dict[int, Scale] = {}
+        for old, labels in enumerate(earlier):
+            if old in partner:
+                new = fresh.scales[partner[old]]
+                kept[old] = new._replace(
+                    labels=self.runner.once(partial(self._repaired, labels, new.labels, changed))
+                )
+            elif standing := self._still_standing(labels, fresh.labels[distance[old].argmin()], changed):
+                kept[old] = standing
+        scales = list(kept.values())
+        chosen = kept.get(recommended) if recommended in partner else None
+        for index, new in enumerate(fresh.scales):
+            wanted = chosen is None and index == fresh.recommended
+            continued = next((kept[old] for old in partner if partner[old] == index), None)
+            if continued is None and (wanted or distance[:, index].min() >= NEW_SCALE):
+                scales.append(new)
+            if wanted:
+                chosen = continued or new
         scales.sort(key=lambda scale: scale.count)
         position = next(index for index, scale in enumerate(scales) if scale is chosen)
         return fresh._replace(
-            scales=self._nested(scales, position) if self.terrain is not None else scales,
-            recommended=position,
+            scales=self._nested(scales, position) if self.terrain else scales, recommended=position
         )
 
     def _nested(self, scales: list[Scale], anchor: int) -> list[Scale]:
@@ -106,7 +96,8 @@ class Updater:
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
         """A scale that the fresh run passed over stays for as long as it shortens the description."""
-        assert self.terrain is not None
+        if self.terrain is None:
+            return None
         labels = connected(self.level, self._moved(_filled(earlier, fresh), 1.0, changed), self.runner)
         saving = float(saving_of(self.terrain, labels, self.runner).sum())
         return Scale(labels, {"previous": saving}) if saving > 0 else None
@@ -163,6 +154,19 @@ class Updater:
             waiting=waiting,
             keep_count=self.exact_count,
         ).labels
+
+
+def _partners(distance: Floats, first_pick: tuple[int, int]) -> dict[int, int]:
+    """For the earlier scales, the fresh ones that continue them: nearest first, after the recommended pair."""
+    partner: dict[int, int] = {}
+    for old, new in sorted(np.ndindex(distance.shape), key=lambda pair: (pair != first_pick, distance[pair])):
+        if (
+            (distance[old, new] < SAME_SCALE or distance.size == 1)
+            and old not in partner
+            and new not in partner.values()
+        ):
+            partner[old] = new
+    return partner
 
 
 def _outdated(labels: Ids, fresh: Ids, changed: Flags) -> Flags:
