@@ -74,6 +74,7 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         (CLEAN + '"4,5,1\n', "not closed"),
         (CLEAN + '"4,5,1\n6",7,1\n', "spans lines"),
         ("My graph\n" + BARE, "'My graph' has 1 fields"),
+        ("Edges 2024\n1 2\n2 3\n", "--no-header"),
         ("My graph\nsource target\n1 2\n", "before the header"),
         ("source;target;weight\n1;2;1,250\n2;3;7\n", "thousands"),
         ("source;target;weight\n1;2;1.250\n2;3;7\n", "thousands"),
@@ -203,6 +204,14 @@ def test_files_that_networkx_wrote(tmp_path, write, kind, nodes):
 )
 def test_broken_graph_files(saved, name, content):
     assert f"{name} is not valid" in refusal(saved(content, name))
+
+
+def test_an_undirected_graphml_file_can_be_read_as_written(saved):
+    edges = '<node id="a"/><node id="b"/><edge source="b" target="a"/>'
+    namespace = "http://graphml.graphdrawing.org/xmlns"
+    path = saved(f'<graphml xmlns="{namespace}"><graph edgedefault="undirected">{edges}</graph></graphml>')
+    assert arcs(read(path)) == both_ways([("a", "b")])
+    assert arcs(read(path, directed=True)) == {("b", "a"): 1}
 
 
 def test_matrix_market_keeps_its_numbers_and_isolated_rows(saved):

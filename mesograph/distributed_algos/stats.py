@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.runner import Held, Runner
 
@@ -40,36 +40,27 @@ def degrees(graph: BlockGraph, runner: Runner) -> Degrees:
 
 def _arcs(graph: BlockGraph, runner: Runner) -> tuple[Counts, Counts]:
     counts = np.concatenate(runner.map(_block_arcs, graph.blocks), axis=1, dtype=np.int64)
-    return counts[0], counts[-1]
+    return counts[0], counts[1]
 
 
-def _block_arcs(block: Held[Rows]) -> Counts:
+def _block_arcs(block: Held[Rows]) -> Ids:
     rows = block.get()
-    if not len(rows.reverse):
-        return np.diff(rows.indptr).astype(np.int32)[None].repeat(2, axis=0)
-    starts = [np.searchsorted(np.flatnonzero(side), rows.indptr) for side in (rows.weights, rows.reverse)]
-    return np.diff(starts).astype(np.int32)
+    starts = [
+        np.searchsorted(np.flatnonzero(side), rows.indptr)
+        for side in (rows.weights, rows.reverse)
+        if len(rows.reverse)
+    ]
+    return np.diff(starts or [rows.indptr, rows.indptr]).astype(np.int32)
 
 
 def line_graph_size(graph: BlockGraph, runner: Runner) -> LineGraphSize:
     """Without loops. Links that meet point to each other, except one that leaves to one that enters."""
-    links, entries = map(
-        sum, zip(*runner.map(partial(_block_line_graph, graph.directed), graph.blocks), strict=True)
-    )
-    return LineGraphSize(links if graph.directed else links // 2, entries)
-
-
-def _block_line_graph(directed: bool, block: Held[Rows]) -> tuple[int, int]:
-    rows = block.get()
-    row = np.repeat(np.arange(len(rows.indptr) - 1), np.diff(rows.indptr))
-    link = rows.indices != row + rows.first
-    count = partial(np.bincount, minlength=len(rows.indptr) - 1)
-    if not directed:
-        degree = count(row[link])
-        return int(degree.sum()), int(degree @ (degree - 1))
-    leaves, enters = link & (rows.weights > 0), link & (rows.reverse > 0)
-    leaving, entering = count(row[leaves]), count(row[enters])
-    return int(leaving.sum()), int(leaving @ (leaving - 1) + entering @ (entering - 1) + entering @ leaving)
+    loops = strengths(graph, runner).loops > 0
+    leaving, entering = (arcs - loops for arcs in _arcs(graph, runner))
+    links, entries = int(leaving.sum()), int(leaving @ (leaving - 1))
+    if graph.directed:
+        return LineGraphSize(links, entries + int(entering @ (entering - 1 + leaving)))
+    return LineGraphSize(links // 2, entries)
 
 
 def assortativity(graph: BlockGraph, known: Degrees, runner: Runner) -> float | None:
@@ -78,16 +69,23 @@ def assortativity(graph: BlockGraph, known: Degrees, runner: Runner) -> float | 
     None where the degrees at one end do not vary.
     """
     outgoing, incoming = _arcs(graph, runner)
-    ends = [(known.out_degree, outgoing), (known.in_degree, incoming)]
-    if any(np.ptp(degree[arcs > 0]) == 0 for degree, arcs in ends):
+    if np.ptp(known.out_degree[outgoing > 0]) == 0 or np.ptp(known.in_degree[incoming > 0]) == 0:
         return None
-    centred = [degree - np.average(degree, weights=arcs) for degree, arcs in ends]
-    spread = math.prod(float((side**2 * arcs).sum()) for side, (_, arcs) in zip(centred, ends, strict=True))
-    products = runner.map(partial(_block_products, *map(runner.share, centred)), graph.blocks)
-    return min(max(sum(products) / math.sqrt(spread), -1.0), 1.0)
+    tails = known.out_degree - np.average(known.out_degree, weights=outgoing)
+    head_mean = np.average(known.in_degree, weights=incoming)
+    shared = runner.share(known.in_degree.astype(np.uint32))
+    head_sums = np.concatenate(runner.map(partial(_sum_at_heads, shared), graph.blocks))
+    covariance = (tails * (head_sums - outgoing * head_mean)).sum()
+    variances = (tails**2 * outgoing).sum() * ((known.in_degree - head_mean) ** 2 * incoming).sum()
+    return float(np.clip(covariance / np.sqrt(variances), -1, 1))
 
 
-def _block_products(tails: Held[Floats], heads: Held[Floats], block: Held[Rows]) -> float:
+def _sum_at_heads(degree: Held[NDArray[np.uint32]], block: Held[Rows]) -> Counts:
+    """For each node, the degrees of the nodes that it points to."""
     rows = block.get()
-    products = np.repeat(tails.get()[rows.nodes], np.diff(rows.indptr)) * heads.get()[rows.indices]
-    return float((products[rows.weights > 0] if len(rows.reverse) else products).sum())
+    heads = degree.get().take(rows.indices)
+    if len(rows.reverse):
+        heads[rows.weights == 0] = 0
+    running = np.zeros(len(heads) + 1, np.int64)
+    np.cumsum(heads, out=running[1:])
+    return np.diff(running[rows.indptr])

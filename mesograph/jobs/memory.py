@@ -16,7 +16,6 @@ from mesograph.jobs.options import InputOptions
 MB = 1 << 20
 USUAL_ROWS_PER_NODE = 10  # assumed before the input is read
 USUAL_PARTNERS = 60  # of a link in the line graph, likewise
-HUB_PARTNERS = 256  # a link keeps at most this many at each end
 
 
 class GraphSize(NamedTuple):
@@ -68,7 +67,10 @@ def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
     structure, summary = graph.structure, graph.summary
     line_entries = USUAL_PARTNERS * summary["edges"]
     if degree is not None:
-        line_entries = int(degree @ np.clip(degree - 1, 0, HUB_PARTNERS))
+        from mesograph.distributed_algos.overlap.line_graph import square_width, stored_entries
+
+        ends = degree.astype(np.int32)
+        line_entries = stored_entries(ends, square_width(ends))
     traits = summary["weighted"], structure.directed, summary["text_ids"]
     return GraphSize(
         summary["rows"], structure.nodes, structure.entries, line_entries, *traits, guessed=False

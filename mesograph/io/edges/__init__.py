@@ -52,8 +52,8 @@ def read_edges(edges: Any, options: Reading, runner: Runner) -> Graph:
             raise _no_edges(source, options) from None
         if not built.edges:
             raise InputError(
-                f"{source.name} has no edges: all {built.rows:,} rows weigh 0 in `{source.labels['weight']}`. "
-                "Name another column with --weight, or give --unweighted."
+                f"{source.name} has no edges: all {built.rows:,} rows weigh 0 in "
+                f"`{source.labels['weight']}`. Name another column with --weight, or give --unweighted."
             )
         if not 1 / LARGEST_TOTAL_WEIGHT < built.total_weight < LARGEST_TOTAL_WEIGHT:
             raise InputError(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from fsspec.utils import infer_compression
-
 from mesograph.errors import InputError
 from mesograph.io.storage import absolute, is_local, locate, reaching, redact
 
+COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ"}
 # What file systems call the marks that change with a file's content.
 VERSION_KEYS = ("mtime", "created", "ETag", "etag", "LastModified", "Last-Modified", "generation", "CRC")
 
@@ -34,16 +34,15 @@ class File(NamedTuple):
             yield file
 
     def compression(self) -> str | None:
+        """By content: browsers unzip a file and keep its name, and Spark names Parquet `.gz.parquet`."""
         with self.open() as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-        by_name = infer_compression(self.path.partition("?")[0])
-        return (
-            "gzip" if zipped else None if by_name == "gzip" else by_name
-        )  # browsers unzip and keep the name
+            start = file.read(8)
+        return next((name for name, magic in COMPRESSIONS.items() if re.match(magic, start)), None)
 
     @property
-    def suffixes(self) -> list[str]:
-        return self.name.rpartition("/")[2].lower().split(".")[1:]
+    def suffix(self) -> str:
+        """Before that of the compression."""
+        return os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower()))[1][1:]
 
 
 def find_files(location: str | os.PathLike[str]) -> list[File]:

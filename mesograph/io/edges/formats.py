@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mesograph.distributed_algos.runner import Runner
 from mesograph.errors import InputError
@@ -17,48 +19,54 @@ PARQUET, TEXT, MATRIX_MARKET, GML, GRAPHML = "Parquet", "text", "Matrix Market",
 _THROUGH_NETWORKX = (
     "python -c \"import networkx as nx; nx.write_graphml(nx.read_{}('FILE'), 'graph.graphml')\""
 )
-# Each format's suffixes, how it starts, and for those that are refused, how to convert it.
-READ = {
-    PARQUET: (("parquet", "pq", "parq"), rb"PAR1"),
-    MATRIX_MARKET: (("mtx",), rb"(?i)%+MatrixMarket"),
-    GRAPHML: (("graphml",), rb"(?s)<.*<graphml\b|<graphml\b"),
-    GML: (("gml",), rb"(?:(?:#|Creator|Version)[^\r\n]*[\r\n]\s*)*graph\s*\["),
-}
-REFUSED = {
-    "a Pajek file": (
-        ("paj",),
+
+
+class Format(NamedTuple):
+    suffixes: str
+    start: bytes | None  # a pattern for its first bytes
+    conversion: str = ""  # for a format that is not read
+
+
+FORMATS = {
+    PARQUET: Format("parquet pq parq", rb"PAR1[\x00-\x1f]"),
+    MATRIX_MARKET: Format("mtx", rb"(?i)%+MatrixMarket"),
+    GRAPHML: Format("graphml", rb"(?s)(?:<.*)?<graphml\b"),
+    GML: Format("gml", rb"(?:(?:#|Creator|Version)[^\r\n]*[\r\n]\s*)*graph\s*\["),
+    "a Pajek file": Format(
+        "paj",
         rb"(?i)(?:%[^\r\n]*[\r\n]\s*)*\*(?:vertices|network)\b",
         f"Convert it to GraphML: {_THROUGH_NETWORKX.format('pajek')}",
     ),
-    "a GEXF file": (
-        ("gexf",),
-        rb"(?s)<.*<gexf\b|<gexf\b",
+    "a GEXF file": Format(
+        "gexf",
+        rb"(?s)(?:<.*)?<gexf\b",
         f"Export it from Gephi as CSV, or convert it to GraphML: {_THROUGH_NETWORKX.format('gexf')}",
     ),
-    "a METIS file": (
-        ("graph", "metis"),
+    "a METIS file": Format(
+        "graph metis",
         None,
         "Convert it to an edge list. Without weights: "
         "grep -v '^%' FILE | awk 'NR > 1 { for (i = 1; i <= NF; i++) print NR - 1, $i }' > edges.txt",
     ),
-    "a SIF file": (
-        ("sif",),
+    "a SIF file": Format(
+        "sif",
         None,
         "Export the edge table from Cytoscape as CSV, or convert it (add -F'\\t' if names hold spaces): "
         "awk -v OFS='\\t' '{ for (i = 3; i <= NF; i++) print $1, $i }' FILE > edges.tsv",
     ),
-    "a workbook (Excel or OpenDocument)": (
-        ("xlsx", "xlsm", "xlsb", "xls", "ods", "numbers"),
+    "a workbook (Excel or OpenDocument)": Format(
+        "xlsx xlsm xlsb xls ods numbers",
         rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/|mimetype)",
         "Save the sheet of edges as CSV (UTF-8).",
     ),
-    "an Arrow, ORC or Avro file": (
-        ("feather", "arrow", "orc", "avro"),
+    "an archive": Format("zip tar tgz 7z zst lz4", rb"(?s)PK\x03\x04|.{257}ustar", "Unpack it first."),
+    "an Arrow, ORC or Avro file": Format(
+        "feather arrow orc avro",
         rb"ARROW1\x00|Obj\x01",
         "Write it as Parquet, or load it in Python and pass the table.",
     ),
-    "a JSON, HTML, XML or DOT file": (
-        ("json", "jsonl", "html", "xml", "dot", "gv"),
+    "a JSON, HTML, XML or DOT file": Format(
+        "json jsonl html xml dot gv",
         rb'(?i)\{\s*"|\[\s*[\[{]|<\?xml|<!doctype|<html|(?:strict\s+)?(?:di)?graph\s[^\r\n]*\{',
         "Save its edges as CSV or Parquet, with the columns source and target.",
     ),
@@ -67,17 +75,15 @@ REFUSED = {
 
 def format_of(files: Sequence[File]) -> str:
     """Content decides before a name does. Of several files, one speaks for all."""
-    file = next((file for file in files if set(file.suffixes[-1:]) & set(READ[PARQUET][0])), files[0])
+    file = next((file for file in files if file.suffix in FORMATS[PARQUET].suffixes.split()), files[0])
     compression = file.compression()
     with file.open(compression) as stream:
-        start = stream.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
-    suffix = [suffix for suffix in file.suffixes if suffix not in ("gz", "bz2", "xz", "zst", "zip")][-1:]
-    formats = {**READ, **REFUSED}
-    by_content = (name for name, (_, begins, *_) in formats.items() if begins and re.match(begins, start))
-    by_name = (name for name, (suffixes, *_) in formats.items() if set(suffix) & set(suffixes))
+        start = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
+    by_content = (name for name, known in FORMATS.items() if known.start and re.match(known.start, start))
+    by_name = (name for name, known in FORMATS.items() if file.suffix in known.suffixes.split())
     found = next(by_content, None) or next(by_name, TEXT)
-    if found in REFUSED:
-        raise InputError(f"{file.name} is {found}, which is not read.\n{REFUSED[found][2]}")
+    if found != TEXT and FORMATS[found].conversion:
+        raise InputError(f"{file.name} is {found}, which is not read.\n{FORMATS[found].conversion}")
     if found == PARQUET and compression:
         raise InputError(f"{file.name} is Parquet inside a {compression} file. Unpack it first.")
     if found not in (PARQUET, TEXT) and len(files) > 1:

@@ -82,5 +82,9 @@ def _parse_graphml(file: File) -> tuple[Any, bool]:
 
     with file.open(file.compression()) as stream:
         content = stream.read()
+    undirected = re.compile(rb"""edgedefault\s*=\s*["']undirected["']""")
+    directed = not undirected.search(content)
+    if not re.search(rb"\sdirected\s*=", content):  # as for GML, unless edges declare their own direction
+        content = undirected.sub(b'edgedefault="directed"', content)
     graph = nx.read_graphml(io.BytesIO(content), force_multigraph=True)
-    return graph, graph.is_directed()
+    return graph, directed and graph.is_directed()

@@ -46,7 +46,8 @@ def find_header(
         if named[0].number > top.number and all(top.fields):
             raise InputError(
                 f"{name}: {top} comes before the header in line {named[0].number}. Delete the lines above "
-                f"the header, or start them with `# `. If line {named[0].number} is an edge, give --no-header."
+                f"the header, or start them with `# `. If line {named[0].number} is an edge, give "
+                "--no-header."
             )
         return named[0]
     below = [row.fields for row in full if row.number > top.number and row.fields != top.fields]
@@ -73,10 +74,13 @@ def _looks_like_names(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool
     ends, ids = top[:2], {field for column in below[:2] for field in column}
     if len(top) > 2 and not top[0] and all(top[1:]) and numeric[0]:  # above the index that pandas or R wrote
         return True
-    if any(map(NUMBER.fullmatch, ends)):  # pandas writes 0,1,2 above unnamed columns, which shows above text
+    words = [field for field in ends if not NUMBER.fullmatch(field)]
+    if not words:  # pandas writes 0,1,2 above unnamed columns, which shows only above text
         return list(top) == numbered(len(top)) and bool(rest) and not any(map(NUMBER.fullmatch, ids))
-    if ids & set(ends):
+    if ids & set(words) or not all(ends):
         return False
+    if len(words) < len(ends):  # as in the title `Edges 2024`, above ids that are all numbers or all words
+        return None if len(rest) > 1 and len({bool(NUMBER.fullmatch(field)) for field in ids}) == 1 else False
     for field, numbers in zip(top, numeric, strict=True):
         if numbers and not NUMBER.fullmatch(field) and field.lower() not in NO_NUMBER:
             return True
@@ -85,9 +89,14 @@ def _looks_like_names(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool
     if any(map(NUMBER.fullmatch, top)):
         return False
     shapes = {_shape(field) for field in ids}
+    if shapes & set(map(_shape, ends)):
+        return False
+    if _has_numbered_names(top):
+        return True
+    digits = {"0" in shape for shape in shapes}
     if any("0" in _shape(field) for field in ends):
-        return _has_numbered_names(top) and not shapes & set(map(_shape, ends))
-    return True if _has_numbered_names(top) or (ids and all("0" in shape for shape in shapes)) else None
+        return None if digits == {False} else False
+    return True if digits == {True} else None if rest else False
 
 
 def _has_numbered_names(fields: Sequence[str]) -> bool:

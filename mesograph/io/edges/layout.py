@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from mesograph.io.edges.header import NUMBER, TITLE_ROWS, Row, find_header, is_h
 from mesograph.io.edges.source import ID_ROLES
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 JUDGED_ROWS = 1000
 INTEGER = re.compile(r"-?\d*")
 KONECT_KIND = re.compile(r"%\s*(sym|asym|bip)\b")
@@ -79,7 +79,7 @@ def find_layout(
         width,
         names,
         picks,
-        start=top.end if top else len(BYTE_ORDER_MARK) * sample.startswith(BYTE_ORDER_MARK),
+        start=top.end if top else len(BOM_UTF8) * sample.startswith(BOM_UTF8),
         has_header=top is not None,
         repeated_header=top.text if top and ids.isdisjoint(names) else "",
         integer_ids=all(map(INTEGER.fullmatch, ids)),
@@ -94,7 +94,7 @@ def find_layout(
 
 def _lines(sample: bytes) -> list[Row]:
     raw = sample.splitlines(keepends=True)
-    texts = (line.removeprefix(BYTE_ORDER_MARK).decode().rstrip("\r\n") for line in raw)
+    texts = (line.removeprefix(BOM_UTF8).decode().rstrip("\r\n") for line in raw)
     placed = enumerate(zip(texts, accumulate(map(len, raw)), strict=True), 1)
     return [Row(number, text, end) for number, (text, end) in placed if not BLANK.fullmatch(text)]
 

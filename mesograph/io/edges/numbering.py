@@ -59,7 +59,7 @@ def read_hands(parts: Sequence[Part], coding: Coding, window: Window | None, run
     count = runner.lanes * math.ceil(ends[-1] / HAND_ROWS / runner.lanes)
     middles = ends - np.diff(ends, prepend=0) / 2
     hand_of = (middles * count / ends[-1]).astype(int)
-    dealt = [[parts[at] for at in np.flatnonzero(hand_of == hand)] for hand in np.unique(hand_of)]
+    dealt = [[parts[at] for at in np.flatnonzero(hand_of == hand).tolist()] for hand in np.unique(hand_of)]
     results = runner.map(partial(_read_hand, coding, window), dealt)
     hands = [hand for hand in results if isinstance(hand, Hand)]
     if len(hands) < len(results):

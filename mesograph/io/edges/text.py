@@ -17,7 +17,7 @@ from mesograph.distributed_algos.runner import Runner
 from mesograph.errors import InputError
 from mesograph.io.edges.columns import Columns, labels_of, unused
 from mesograph.io.edges.files import File
-from mesograph.io.edges.layout import BYTE_ORDER_MARK, DELIMITERS, Layout, find_layout
+from mesograph.io.edges.layout import DELIMITERS, Layout, find_layout
 from mesograph.io.edges.source import ID_ROLES, Part, Source
 from mesograph.io.edges.tidy import tidy_rows
 
@@ -198,7 +198,7 @@ def _read(text: TextFile, layout: Layout, start: int, end: int | None) -> Iterat
             )
         rows = tidied.rows
         if not rows.isascii():
-            rows = rows.replace(b"\n" + BYTE_ORDER_MARK, b"\n")  # of files that were joined end to end
+            rows = rows.replace(b"\n" + codecs.BOM_UTF8, b"\n")  # of files that were joined end to end
             with text.decoding():
                 rows.decode()
         while header and (rows.startswith(header) or b"\n" + header in rows):

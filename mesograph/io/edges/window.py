@@ -22,8 +22,11 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Unix times since 1973 show their unit: seconds, milli-, micro- and nanoseconds start at these.
 UNIT_STARTS = 10.0 ** np.array([8, 11, 14, 17])
 MICROSECONDS_PER_UNIT = 10.0 ** np.array([6, 3, 0, -3])
-TIME_SPELLINGS = (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
-TIME_SPELLINGS += (pa.timestamp("ns"), pa.timestamp("ns", "UTC"))  # type: ignore[assignment]
+TIME_SPELLINGS = [
+    pa.int64(),
+    pa.float64(),
+    *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
+]
 
 
 class Window(NamedTuple):
@@ -74,7 +77,8 @@ class Window(NamedTuple):
                 "Give --since and --until as numbers in that column's own terms."
             )
         units = np.searchsorted(UNIT_STARTS, numbers, side="right") - 1
-        return np.where(units < 3, numbers * MICROSECONDS_PER_UNIT[units], numbers // 1000)
+        # Nanoseconds are divided as integers, since a float would round them.
+        return np.asarray(np.where(units < 3, numbers * MICROSECONDS_PER_UNIT[units], numbers // 1000))
 
 
 def window_of(options: Reading) -> Window | None:
