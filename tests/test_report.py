@@ -57,7 +57,7 @@ def result(demo):
 
 def test_the_demo_finds_what_it_planted(demo):
     printed = (demo / "printed.txt").read_text()
-    assert [float(score) > 0.98 for score in re.findall(r"AMI ([\d.]+)", printed)] == [True, True]
+    assert [float(score) > 0.98 for score in re.findall(r"AMI (\d\.\d+)", printed)] == [True, True]
     assert str(demo / "result" / "report.html") in printed
 
 

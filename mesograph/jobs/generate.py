@@ -19,7 +19,7 @@ from mesograph.errors import InputError, RunError
 from mesograph.io import storage
 from mesograph.io.claim import PREFIX, Claim
 from mesograph.io.result_folder import LEFT_BY_THE_SYSTEM
-from mesograph.jobs.benchmark_options import KINDS, CircleOptions, HierarchyOptions, KindOptions
+from mesograph.jobs.benchmark_options import KINDS, CircleOptions, HierarchyOptions, KindOptions, LfrOptions
 from mesograph.jobs.options import RunOptions, pick, refuse_unknown
 from mesograph.jobs.runners import open_runner
 
@@ -52,7 +52,7 @@ def generate(
     with open_runner(run, client) as runner:
         plan, truth = _plan(settings)
         edges = pa.concat_tables(part.get() for part in draw_edges(plan, settings.seed, _hold_part, runner))
-    return Benchmark(edges, pa.table(truth), {**recipe, **_counts(plan, truth, edges.num_rows)})
+    return Benchmark(edges, pa.table(truth), {**recipe, **_facts(settings, plan, truth, edges.num_rows)})
 
 
 def _write(options: KindOptions, recipe: dict[str, Any], out: str, run: RunOptions, client: Any) -> Benchmark:
@@ -85,13 +85,13 @@ def _check_replaceable(out: str, overwrite: bool) -> None:
         raise InputError(f"{shown} holds a generated graph. Add --overwrite to replace it.")
 
 
-def _write_draft(options: KindOptions, draft: str, runner: Runner) -> dict[str, int]:
+def _write_draft(options: KindOptions, draft: str, runner: Runner) -> dict[str, float]:
     with runner.stage("planting communities"):
         plan, truth = _plan(options)
         _write_table(f"{draft}/{TRUTH}", pa.table(truth))
     with runner.stage("drawing edges"):
         rows = draw_edges(plan, options.seed, partial(_write_part, f"{draft}/{EDGES}"), runner)
-    return _counts(plan, truth, sum(rows))
+    return _facts(options, plan, truth, sum(rows))
 
 
 def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
@@ -113,10 +113,19 @@ def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
     return plan, truth
 
 
-def _counts(plan: Plan, truth: models.Truth, edges: int) -> dict[str, int]:
-    planned = int(plan.stubs.sum(dtype=np.int64)) // 2
+def _facts(options: KindOptions, plan: Plan, truth: models.Truth, edges: int) -> dict[str, float]:
     nodes, communities = (int(np.max(truth[name])) + 1 for name in ("node", "community"))
-    return {"nodes": nodes, "communities": communities, "edges": edges, "planned_edges": planned}
+    stubs = int(plan.stubs.sum())
+    facts: dict[str, float] = {
+        "nodes": nodes,
+        "communities": communities,
+        "edges": edges,
+        "planned_edges": stubs // 2,
+    }
+    if isinstance(options, LfrOptions):
+        # It exceeds --mixing where nodes have more inner edges than their communities have room for.
+        facts["mixing"] = int(plan.stubs[plan.bounds[-2] :].sum()) / stubs
+    return facts
 
 
 def _edge_table(edges: Edges) -> pa.Table:

@@ -27,6 +27,8 @@ def command(
         print("{nodes:,} nodes in {communities:,} communities, and {edges:,} edges.".format_map(summary))
         if summary["edges"] < 0.99 * summary["planned_edges"]:
             print(f"The degrees call for {summary['planned_edges']:,} edges, but the rest found no partner.")
+        if summary.get("mixing", 0) > options["mixing"] + 0.02:
+            print(f"The mixing is {summary['mixing']:.2f}, as hubs outgrow --max-size.")
         print(redact(f"Edges: {edges}\nTruth: {truth}"))
         if options["directed"]:
             print("Parquet does not declare a direction: read the edges with --directed.")
