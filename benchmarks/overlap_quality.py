@@ -1,4 +1,4 @@
-"""Measures `overlap` on planted and real covers, beside NetworKit's LFM, for the tables of docs/overlap.md."""
+"""Measures `overlap` on planted and real covers, beside NetworKit's LFM, for docs/overlap.md."""
 
 import argparse
 from statistics import mean

@@ -216,9 +216,16 @@ def test_threads_and_a_cluster_agree(client, tmp_path):
     edges = planted(nodes=7000, overlap=0.3, directed=True).edges
     assert len(mg.read_graph(edges, directed=True).structure.blocks) > 1
     alone, *others = (
-        mg.overlap(edges, directed=True, levels=2, **place)
+        mg.overlap(edges, directed=True, **place)
         for place in ({"threads": 1}, {"threads": 2}, {"client": client, "out": tmp_path / "out"})
     )
     for other in others:
         assert other.summary["scales"] == alone.summary["scales"]
         assert all(other.arrow(name).equals(alone.arrow(name)) for name in TABLES)
+
+
+def test_previous_on_an_unchanged_graph_changes_nothing(tmp_path):
+    edges = data_file("graphs/email-urv.parquet")
+    before = mg.overlap(edges, out=tmp_path / "before")
+    after = mg.overlap(edges, previous=tmp_path / "before")
+    assert after.arrow("memberships").equals(before.arrow("memberships"))

@@ -29,7 +29,7 @@ class LineGraph(NamedTuple):
 
     @property
     def matrix(self) -> da.Array:
-        """`W`, in sparse blocks of rows. Entry `(a, b)` is the weight with which link `a` points to link `b`."""
+        """`W`, in sparse blocks of rows. Entry `(a, b)` is how strongly link `a` points to link `b`."""
         from mesograph.io.sparse_array import sparse_row_blocks
 
         return sparse_row_blocks(self.blocks, self.bounds, int(self.bounds[-1]), tuple)
@@ -68,8 +68,8 @@ def describe(line: squares.LineGraph) -> tuple[dict[str, int], list[str]]:
         "hubs": hubs,
     }
     sentence = (
-        f"At {hubs:,} {'hub' if hubs == 1 else 'hubs'} of more than {line.width} links, each link has at most "
-        f"{line.width - 1} partners: the line graph keeps {pairs:,} of {unbounded:,} pairs of links."
+        f"At {hubs:,} {'hub' if hubs == 1 else 'hubs'} of more than {line.width} links, each link has at "
+        f"most {line.width - 1} partners: the line graph keeps {pairs:,} of {unbounded:,} pairs of links."
     )
     return facts, [sentence] if hubs else []
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.graph import Rows, spans
@@ -27,7 +29,7 @@ Parts = list[Held[pa.Table]]
 
 
 def overlap_tables(
-    graph: Graph, line: LineGraph, levels: list[Communities], ids: list[Counts], runner: Runner
+    graph: Graph, line: LineGraph, levels: list[Communities], ids: list[Counts], start: Ids, runner: Runner
 ) -> tuple[dict[str, Parts], list[Profile], dict[str, int]]:
     """The tables, each level's profile, and how often each pattern occurs at the finest level."""
     structure, finest = graph.structure, levels[-1]
@@ -60,13 +62,14 @@ def overlap_tables(
     tables["communities"] = [runner.share(as_table(columns))]
     counts = degrees(structure, runner)
     scales = {f"scale_{index + 1}": ids[index][labels] for index, labels in enumerate(primaries)}
-    of_nodes = {
+    of_nodes: dict[str, NDArray[Any]] = {
         "community": ids[-1][finest.primary],
         "memberships": finest.cover.counts,
         **scales,
         "degree": counts.degree,
         "strength": counts.strength,
         "internal_strength": profiles[-1].internal_strength,
+        "start": start,
     }
     tables["nodes"] = node_table(graph, of_nodes, runner)
     found = np.bincount(pattern[-1], minlength=len(PATTERNS)).tolist()

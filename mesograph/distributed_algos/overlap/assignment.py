@@ -25,7 +25,7 @@ class Assignment(NamedTuple):
 
 
 def assign_by_nodes(links: Links, cover: Cover, lift: Floats, runner: Runner) -> list[Held[Assignment]]:
-    """The likeliest community that a link's nodes share. If there is none, half goes to each node's shares."""
+    """The likeliest community that a link's nodes share. If there is none, each node's shares get half."""
     return runner.map(partial(_by_nodes, runner.share((cover, lift))), links.ends)
 
 

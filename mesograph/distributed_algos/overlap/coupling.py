@@ -47,7 +47,8 @@ def couple(line: LineGraph, assignments: list[Held[Assignment]], sizes: Counts, 
     sides = runner.map(partial(_block_sums, directed, count), line.links.ends, line.squares, assignments)
     same = np.arange(count, dtype=np.int32)
     merged = [
-        merge_groups(list(side), _read, same, sizes + 1.0, runner)[0] for side in zip(*sides, strict=True)
+        merge_groups(list(side), _read, same, sizes.astype(float) + 1, runner)[0]
+        for side in zip(*sides, strict=True)
     ]
     blocks, totals = zip(
         *runner.map(partial(_pairs, runner.share(sizes)), merged[0], merged[-1]), strict=True

@@ -96,7 +96,7 @@ def _split(labels: Held[Ids], block: Held[Ends]) -> Held[Slots]:
     near, far = labels.get()[ends.near], labels.get()[ends.far]
     same = near == far
     community = np.column_stack([np.minimum(near, far), np.where(same, -1, np.maximum(near, far))])
-    shares = np.column_stack([1 + same, 1 - same]).astype(np.float32) / 2
+    shares = (np.column_stack([1 + same, 1 - same]) / 2).astype(np.float32)
     return hold(Slots(community, shares[:, :, None]))
 
 
@@ -114,7 +114,8 @@ def _tally(
     if directed:
         shares = shares._replace(values=shares.values * np.column_stack([~leaves, leaves])[:, None, :])
     tallies = empty_slots(len(leaves), 1 + directed)
-    em_kernels.tally(*squares, leaves, *shares, *_scratch(squares, communities, shares), *tallies)
+    place, local, table = _scratch(squares, communities, shares)
+    em_kernels.tally(squares.starts, squares.values, leaves, *shares, place, local, table, *tallies)
     return hold(tallies)
 
 
@@ -127,19 +128,22 @@ def _score(
     mine: Held[Slots],
 ) -> tuple[Held[Ids], Held[Singles], Floats]:
     leaves, squares = ends.get().leaves, block.get()
-    theirs = [from_twins(twins.get(), field) for field in zip(*(held.get() for held in tallies), strict=True)]
-    gains = Slots(*map(np.empty_like, theirs))
+    labels, masses = zip(*(held.get() for held in tallies), strict=True)
+    theirs = Slots(from_twins(twins.get(), labels), from_twins(twins.get(), masses))
+    gains = Slots(np.empty_like(theirs.community), np.empty_like(theirs.values))
     misses = np.tile([1.0, 0.0], (len(inverse_sizes.get()), 1))
     em_kernels.estimate(*mine.get(), *theirs, inverse_sizes.get(), misses, *gains)
     logits = np.log(gains.values, out=gains.values)
     if logits.shape[2] == 1:
         logits *= 2
-    else:  # a partner that enters gains by θ, and by δ too unless this end leaves; one that leaves, the reverse
+    else:
+        # An entering partner gains by θ, and by δ too if this end enters. A leaving one does the reverse.
         ahead, behind = logits[:, :, 0].copy(), logits[:, :, 1].copy()
         logits[:, :, 0] += behind * ~leaves[:, None]
         logits[:, :, 1] += ahead * leaves[:, None]
     scores = np.zeros(gains.community.shape, np.float32)
-    em_kernels.score(*squares, leaves, *gains, *_scratch(squares, len(misses), gains), scores)
+    place, local, table = _scratch(squares, len(misses), gains)
+    em_kernels.score(squares.starts, squares.values, leaves, *gains, place, local, table, scores)
     # Both ends of a link have counted its misses.
     return hold(gains.community), hold(scores), (np.log(misses[:, 0]) + misses[:, 1]) / 2
 

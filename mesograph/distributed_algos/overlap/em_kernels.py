@@ -146,11 +146,11 @@ def tally(
 
 
 @inline
-def _mass_of(label: int, end: int, plane: int, labels: Ids, masses: Singles) -> float:
+def _mass_of(label: np.int32, end: int, plane: int, labels: Ids, masses: Singles) -> np.float32:
     mass = np.float32(0)
     for slot in range(SLOTS):
         mass += np.float32(labels[end, slot] == label) * masses[end, slot, plane]
-    return mass  # type: ignore[return-value]
+    return mass
 
 
 @kernel

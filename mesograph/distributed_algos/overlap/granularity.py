@@ -33,6 +33,7 @@ def fit_modules(
 ) -> Grouping:
     """EM from each module's group in `groups`, in which Eq. 7 averages over a module's links."""
     idle = np.flatnonzero(links_in == 0)
+    staying = idle, groups[idle], np.ones(len(idle))
 
     def step(grouping: Grouping) -> Grouping:
         runner.tell(f"sweep {len(grouping.likelihoods) + 1}")
@@ -40,10 +41,11 @@ def fit_modules(
         used = slots.community >= 0
         sizes = np.bincount(slots.community[used], (slots.values[:, :, 0] * links_in[:, None])[used])
         shares = runner.map(partial(_spread, runner.share(slots)), modules)
-        swept = em.sweep(line, em.Mixture(shares, sizes, grouping.likelihoods, False), settings, runner)
-        sums = [*runner.map(_sum_by_module, line.links.ends, modules, swept.shares)]
-        sums.append((idle, groups[idle], np.ones(len(idle))))
-        averaged = cover_of(*map(np.concatenate, zip(*sums, strict=True)))
+        swept = em.sweep(
+            line, em.Mixture(shares, sizes.astype(float), grouping.likelihoods, False), settings, runner
+        )
+        sums = runner.map(_sum_by_module, line.links.ends, modules, swept.shares)
+        averaged = cover_of(*map(np.concatenate, zip(*sums, staying, strict=True)))
         return Grouping(averaged, swept.likelihoods, swept.converged)
 
     return runner.iterate(
@@ -66,7 +68,8 @@ def _as_slots(modules: Cover) -> em.Slots:
 
 
 def _spread(slots: Held[em.Slots], modules: Held[Assignment]) -> Held[em.Slots]:
-    return hold(em.Slots(*(field[modules.get().community] for field in slots.get())))
+    (community, shares), module = slots.get(), modules.get().community
+    return hold(em.Slots(community[module], shares[module]))
 
 
 def _sum_by_module(

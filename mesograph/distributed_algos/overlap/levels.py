@@ -43,6 +43,11 @@ class Communities(NamedTuple):
     links: Counts  # in each community
     likelihoods: list[float]
     converged: bool
+    chance: float  # the part of the links that is there by chance
+
+    @property
+    def model(self) -> membership.Model:
+        return membership.Model(self.cover, self.chance)
 
 
 def finest_level(
@@ -70,7 +75,9 @@ def finest_level(
         if model == "paper":
             assignments = assign_by_mixture(mixture.shares, number, assignments, runner)
         sizes = link_counts(links, assignments, int(primary.max()) + 1, runner)
-    return Communities(cover, primary, assignments, sizes, mixture.likelihoods, mixture.converged)
+    return Communities(
+        cover, primary, assignments, sizes, mixture.likelihoods, mixture.converged, fitted.chance
+    )
 
 
 def coarser_level(line: LineGraph, finer: Communities, groups: Ids, runner: Runner) -> Communities:
@@ -86,6 +93,7 @@ def coarser_level(line: LineGraph, finer: Communities, groups: Ids, runner: Runn
         np.bincount(parent, finer.links).astype(np.int64),
         grouping.likelihoods,
         grouping.converged,
+        finer.chance,
     )
 
 

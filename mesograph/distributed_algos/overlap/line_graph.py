@@ -96,7 +96,7 @@ def _largest_weight(ends: Held[Ends]) -> float:
 
 
 def _block_neighbourhoods(largest: float, block: Held[Ends]) -> tuple[Held[Ids], Held[Floats], Held[Floats]]:
-    """Arcs in both directions make one tie, as strong as the stronger. A node's tie to itself is its mean tie."""
+    """Opposite arcs make one tie, as strong as the stronger. A node's tie to itself is its mean tie."""
     ends = block.get()
     row, count = ends.near - ends.first, len(ends.indptr) - 1
     ties = ends.weights / largest if len(ends.weights) else np.ones(len(row))
@@ -210,7 +210,9 @@ def _similarities(
                     if hub == end and weight_at(ties, partner) > 0:
                         common += weight_at(ties, hub) * weight_at(ties, partner)
                     else:
-                        common += weight_at(ties, hub) * _tie_between(offsets, far, ties, far[hub], other)
+                        common += weight_at(ties, hub) * _tie_between(
+                            offsets, far, ties, far[hub], far[partner]
+                        )
                 union = length + products[other, 1] - common
                 rows[np.uint64(shift + partner)] = common / union if union > 0 else 0.0
         products[node, 0] = 0

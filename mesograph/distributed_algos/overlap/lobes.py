@@ -1,8 +1,8 @@
 """Parting communities that hang together by single nodes.
 
 A partition must cut all the links that a shared node has on one side, so it prefers to leave a small group
-joined to the large one that it touches. A cover pays nothing for that cut, and should start with the two apart.
-Weights and directions play no part here.
+joined to the large one that it touches. A cover pays nothing for that cut, and should start with the two
+apart. Weights and directions play no part here.
 """
 
 from __future__ import annotations

@@ -1,13 +1,13 @@
 """Which memberships count: the Poisson link model of Ball, Karrer and Newman, with chance links.
 
-Node `i` has strength `s_i` and share `a_ik` in community `k`, whose volume is `κ_k = Σ_i s_i a_ik`. A part `μ`
-of all weight falls by chance, so `i` and `j` are linked at the rate
+Node `i` has strength `s_i` and share `a_ik` in community `k`, whose volume is `κ_k = Σ_i s_i a_ik`.
+A part `μ` of all weight falls by chance, so `i` and `j` are linked at the rate
 
     s_i s_j (μ / Σ s + (1 − μ) Σ_k a_ik a_jk / κ_k).
 
-Each node takes the set of communities that is most probable given its neighbours'. A membership has to explain
-enough links to pay for naming it, and for thinning the node's others. Its share is then the part of the node's
-links that it does explain.
+Each node takes the set of communities that is most probable given its neighbours'. A membership has to
+explain enough links to pay for naming it, and for thinning the node's others. Its share is then the part of
+the node's links that it does explain.
 """
 
 from __future__ import annotations
