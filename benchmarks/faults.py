@@ -32,19 +32,25 @@ def workers_of(process):
     return []
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def end(process):
     """Kill a job but not its workers, which have to notice. True if they all do."""
+    family = []
     with suppress(psutil.NoSuchProcess):
         family = process.children(recursive=True)
         process.kill()
         process.wait()
-        survivors = [
-            each for each in psutil.wait_procs(family, 20)[1] if each.status() != psutil.STATUS_ZOMBIE
-        ]
-        for survivor in survivors:
-            survivor.kill()
-        return not survivors
-    return True
+    deadline = time.monotonic() + 20
+    while (survivors := list(filter(is_alive, family))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for survivor in survivors:
+        survivor.kill()
+    return not survivors
 
 
 def disturb(job, edges, out, victim, moment, patience, chance):

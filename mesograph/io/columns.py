@@ -47,6 +47,9 @@ TABLES: dict[str, dict[str, Column]] = {
             "float", "1 − Σ (share of its strength in each community)²: high for a bridge."
         ),
         "stability": Column("float", "`--stability`: how alike its community is in the other runs, 0 to 1."),
+        "start": Column(
+            "integer", "`overlap`: the community of nodes that its fit started from, for `--previous`."
+        ),
     },
     "communities": {
         **_SCALE,

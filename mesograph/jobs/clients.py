@@ -10,8 +10,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from mesograph.errors import InputError, RunError
 from mesograph.io.storage import redact
@@ -19,6 +20,8 @@ from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.options import RunOptions
 
 LOOPBACK = "127.0.0.1"
+# A terminal sends it to every process of the job, and it is for the driver to shut the others down.
+IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 LOCAL_SETTINGS = {
     # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
@@ -46,7 +49,14 @@ def _local_workers(run: RunOptions, fit: MemoryFit | None) -> Iterator[Client]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         stack.enter_context(_own_environment())
-        cluster = LocalCluster(
+        cluster = stack.enter_context(_start(workers, threads, limit))
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+def _start(workers: int, threads: int, limit: int, retries: int = 1) -> LocalCluster:
+    """Dask replaces a worker that dies, unless it does so while starting."""
+    try:
+        return LocalCluster(
             n_workers=workers,
             threads_per_worker=threads,
             memory_limit=limit,
@@ -55,13 +65,24 @@ def _local_workers(run: RunOptions, fit: MemoryFit | None) -> Iterator[Client]:
             dashboard_address=f"{LOOPBACK}:0",  # the scheduler serves HTTP even with no dashboard
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            preload=[IGNORE_CTRL_C],
         )
-        stack.enter_context(cluster)
-        yield stack.enter_context(Client(cluster, set_as_default=False))
+    except RuntimeError as error:
+        if retries:
+            return _start(workers, threads, limit, retries - 1)
+        raise RunError(
+            f"The local workers did not start ({error.__cause__ or error}). "
+            'A Python script that starts them must do so under `if __name__ == "__main__":`.'
+        ) from error
 
 
 @contextmanager
 def _connect(address: str, timeout: float) -> Iterator[Client]:
+    if address.startswith("tls://") and Security().get_connection_args("client")["ssl_context"] is None:
+        raise InputError(
+            "A tls:// scheduler needs certificates. Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
+            "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY."
+        )
     try:
         client = Client(address, timeout=timeout, set_as_default=False)
     except (ValueError, TypeError) as error:
@@ -73,11 +94,13 @@ def _connect(address: str, timeout: float) -> Iterator[Client]:
             redact(f"Cannot reach the Dask scheduler at {address}: {error}\n")
             + "Check the address, that `dask scheduler` is running there, and that its port is open."
         ) from None
-    try:
-        yield client
-    finally:
-        with suppress(OSError):
-            client.close()
+    # A lost scheduler is reported in one line, so Dask's tracebacks of its retries would only bury that.
+    with silence_logging_cmgr(logging.CRITICAL):
+        try:
+            yield client
+        finally:
+            with suppress(OSError):
+                client.close()
 
 
 def _memory_limit(text: str) -> int:
