@@ -23,7 +23,8 @@ class GraphSize(NamedTuple):
     nodes: int
     entries: int  # two for each pair of neighbours
     line_entries: int  # of the line graph, bounded at hubs
-    weighted: bool
+    weighted: bool  # as it is after merging repeats too
+    weight_column: bool
     directed: bool
     text_ids: bool
     guessed: bool  # the input has not been read, so the nodes and the line graph are assumed
@@ -40,10 +41,10 @@ class Cost(NamedTuple):
 
 
 JOBS = {
-    "stats": Cost(fixed=260 * MB, node=90, entry=0, line_entry=0, worker_node=16),
-    "spectrum": Cost(fixed=330 * MB, node=900, entry=8, line_entry=0, worker_node=64),
-    "communities": Cost(fixed=380 * MB, node=300, entry=12, line_entry=0, worker_node=40),
-    "overlap": Cost(fixed=380 * MB, node=300, entry=60, line_entry=4, worker_node=40),
+    "stats": Cost(fixed=230 * MB, node=90, entry=0, line_entry=0, worker_node=16),
+    "spectrum": Cost(fixed=260 * MB, node=900, entry=8, line_entry=0, worker_node=64),
+    "communities": Cost(fixed=260 * MB, node=300, entry=12, line_entry=0, worker_node=40),
+    "overlap": Cost(fixed=290 * MB, node=300, entry=60, line_entry=4, worker_node=40),
 }
 GRAPH_NODE_BYTES = 20
 GRAPH_ENTRY_BYTES = 4
@@ -52,8 +53,9 @@ TEXT_ID_BYTES = 16
 READ_ROW_BYTES = 22
 READ_WEIGHT_BYTES = 20
 READ_NODE_BYTES = 40
-READ_TEXT_NODE_BYTES = 130
-READ_TASK_ROW_BYTES = 16  # while a thread deals one hand of rows
+READ_TEXT_COPY_BYTES = 28  # each hand of rows keeps the text ids that it has met
+READ_TEXT_NODE_BYTES = 110
+READ_TASK_ROW_BYTES = 28  # while a thread deals one hand of rows
 TASK_ENTRY_BYTES = 24  # while a thread works on one block
 
 
@@ -71,7 +73,7 @@ def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
 
         ends = degree.astype(np.int32)
         line_entries = stored_entries(ends, square_width(ends))
-    traits = summary["weighted"], structure.directed, summary["text_ids"]
+    traits = summary["weighted"], "weight" in summary["columns"], structure.directed, summary["text_ids"]
     return GraphSize(
         summary["rows"], structure.nodes, structure.entries, line_entries, *traits, guessed=False
     )
@@ -85,7 +87,7 @@ def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
     if size is None:
         return None
     counts = size.rows, size.rows // USUAL_ROWS_PER_NODE + 2, 2 * size.rows, USUAL_PARTNERS * size.rows
-    return GraphSize(*counts, size.weighted, size.directed, size.text_ids, guessed=True)
+    return GraphSize(*counts, size.weighted, size.weighted, size.directed, size.text_ids, guessed=True)
 
 
 def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
@@ -94,10 +96,13 @@ def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
     weights = 2 if size.directed else int(size.weighted)
     graph = size.entries * (GRAPH_ENTRY_BYTES + weights * WEIGHT_BYTES)
     graph += size.nodes * (GRAPH_NODE_BYTES + size.text_ids * TEXT_ID_BYTES)
-    row_bytes = READ_ROW_BYTES + size.weighted * READ_WEIGHT_BYTES
+    row_bytes = READ_ROW_BYTES + size.weight_column * READ_WEIGHT_BYTES
     hand_rows = min(size.rows, threads * HAND_ROWS)
     reading = max(size.rows * row_bytes, graph) + hand_rows * READ_TASK_ROW_BYTES
     reading += size.nodes * (READ_TEXT_NODE_BYTES if size.text_ids else READ_NODE_BYTES)
+    if size.text_ids:
+        copies = min(size.nodes * max(threads, size.rows / HAND_ROWS), size.rows)
+        reading += int(copies * READ_TEXT_COPY_BYTES)
     blocks = min(size.entries, threads * LARGEST_BLOCK_ENTRIES) * TASK_ENTRY_BYTES
     working = graph + cost.node * size.nodes + cost.entry * size.entries + cost.line_entry * size.line_entries
     worker = max(hand_rows * row_bytes, blocks + cost.worker_node * size.nodes)

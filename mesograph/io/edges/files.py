@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from mesograph.errors import InputError
 from mesograph.io.storage import absolute, is_local, locate, reaching, redact
 
+READ_AHEAD_BYTES = 1 << 22  # s3fs's own 50 MB would fetch each part several times over
 COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ"}
 # What file systems call the marks that change with a file's content.
 VERSION_KEYS = ("mtime", "created", "ETag", "etag", "LastModified", "Last-Modified", "generation", "CRC")
@@ -29,7 +30,7 @@ class File(NamedTuple):
     def open(self, compression: str | None = None) -> Iterator[Any]:
         with (
             reaching(self.name, "read"),
-            locate(self.url)[0].open(self.path, compression=compression) as file,
+            locate(self.url)[0].open(self.path, block_size=READ_AHEAD_BYTES, compression=compression) as file,
         ):
             yield file
 

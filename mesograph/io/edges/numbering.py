@@ -123,16 +123,30 @@ def number_nodes(hands: Sequence[Hand], runner: Runner) -> Numbering:
     entries = 2 * sum(hand.kept for hand in hands)
     buckets = math.ceil(max(math.sqrt(entries / SMALL_BUCKET_ENTRIES), entries / LARGE_BUCKET_ENTRIES))
     buckets = 1 if buckets == 1 else runner.lanes * math.ceil(buckets / runner.lanes)
-    return runner.map(_unite, [[hand.vocabularies for hand in hands]], [samples], [buckets])[0]
+    sets = [hand.vocabularies for hand in hands]
+    while len(sets) > 2:
+        sets = runner.map(_held_union, [sets[at : at + 2] for at in range(0, len(sets), 2)])
+    return runner.map(_number, [sets], [samples], [buckets])[0]
 
 
-def _unite(vocabularies: Sequence[Held[list[Vocabulary]]], samples: list[Counts], buckets: int) -> Numbering:
-    keys = [np.empty(0, np.int64) for _ in samples]
-    for held in vocabularies:
-        for side, vocabulary in enumerate(held.get()):
-            both = np.concatenate([keys[side], vocabulary.keys])
-            both.sort(kind="stable")  # merges two ascending runs
-            keys[side] = np.delete(both, np.flatnonzero(both[1:] == both[:-1]))
+def _union(sets: Sequence[Held[list[Vocabulary]]]) -> list[Counts]:
+    """The distinct keys of each side."""
+    united = []
+    for side in zip(*(held.get() for held in sets), strict=True):
+        keys = np.concatenate([vocabulary.keys for vocabulary in side])
+        keys.sort(kind="stable")  # merges the ascending runs
+        distinct = np.ones(len(keys), bool)
+        distinct[1:] = keys[1:] != keys[:-1]
+        united.append(keys[distinct])
+    return united
+
+
+def _held_union(sets: Sequence[Held[list[Vocabulary]]]) -> Held[list[Vocabulary]]:
+    return hold([Vocabulary(keys, np.empty(0, np.int32), None) for keys in _union(sets)])
+
+
+def _number(sets: Sequence[Held[list[Vocabulary]]], samples: list[Counts], buckets: int) -> Numbering:
+    keys = _union(sets)
     sizes = [len(side) for side in keys]
     nodes = sum(sizes)
     check_node_count(nodes)

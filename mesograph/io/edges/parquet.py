@@ -20,6 +20,7 @@ from mesograph.io.edges.source import BATCH_ROWS, ID_ROLES, Part, Source
 from mesograph.io.edges.window import Window
 from mesograph.io.ids import value_type
 
+MOST_PARTS_OF_A_FILE = 256  # each one parses the whole footer
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -85,11 +86,12 @@ def _runs(
     ):
         return []
     runs: list[tuple[list[int], int]] = []
+    part_rows = max(BATCH_ROWS, metadata.num_rows // MOST_PARTS_OF_A_FILE)
     start = 0
     for at in range(metadata.num_row_groups):
         group = metadata.row_group(at)
         if group.num_rows and not (window is not None and _is_outside(group, window, time)):
-            if runs and runs[-1][0][-1] == at - 1 and start - runs[-1][1] < BATCH_ROWS:
+            if runs and runs[-1][0][-1] == at - 1 and start - runs[-1][1] < part_rows:
                 runs[-1][0].append(at)
             else:
                 runs.append(([at], start))
