@@ -155,6 +155,12 @@ def test_anticommunities_are_found_unasked(groups, size):
     )
 
 
+def test_cliques_are_no_anticommunities():
+    result = spectrum(nx.ring_of_cliques(6, 5))
+    assert scales(result)[0] == 6
+    assert "anticommunities" not in result.tables
+
+
 def test_the_embedding_names_the_largest_component():
     graph = nx.relabel_nodes(nx.gnm_random_graph(60, 70, seed=3), str)
     result = spectrum(graph, matrix="covariance", top=1)

@@ -50,9 +50,8 @@ def extend(
     change = _Change(inner, np.eye(WIDTH), np.zeros(WIDTH, bool), seed)
     along[len(along) - len(inner) :] = inner
     while True:
-        vectors, sums = zip(
-            *runner.map(partial(_change_and_measure, change), places, pieces, vectors), strict=True
-        )
+        changed = runner.map(partial(_change_and_measure, change), places, pieces, vectors)
+        vectors, sums = map(list, zip(*changed, strict=True))
         inner, gram = np.split(np.sum(sums, axis=0), [-WIDTH])
         along += inner @ across
         lengths = np.sqrt(gram.diagonal())

@@ -52,7 +52,8 @@ class Chance:
         widest = (-np.diff(levels, append=0) * (spread if spread_only else 1)).max(axis=1)
         return Bar(
             float(widest.mean() + WIDTH_DEVIATIONS * widest.std()),
-            levels.mean(axis=0),
+            # Cliques have many equal negative eigenvalues, so those must pass the outermost of chance.
+            levels.mean(axis=0)[: None if sign > 0 else 1],
             self.sampled / self.graph.nodes,
         )
 

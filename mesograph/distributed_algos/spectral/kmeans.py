@@ -121,7 +121,7 @@ def _add_rows(points: Singles, labels: Ids, sums: Floats) -> None:
 
 def _assign_all(points: Sequence[Held[Singles]], centres: Singles, runner: Runner) -> tuple[Ids, _Fit]:
     labels, fits = zip(*runner.map(partial(_assign, centres), points), strict=True)
-    return np.concatenate(labels), _Fit(*map(sum, zip(*fits, strict=True)))
+    return np.concatenate(labels), _Fit(*(np.sum(parts, axis=0) for parts in zip(*fits, strict=True)))
 
 
 def _dask_ml_centres(points: Sequence[Held[Singles]], sizes: Sequence[int], centres: Singles) -> Singles:

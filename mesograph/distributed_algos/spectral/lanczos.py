@@ -5,6 +5,7 @@ many, its pairs are locked and another run searches what is orthogonal to them, 
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ CHEAP_PROJECTION = 256  # up to this size, the projected matrix is solved at eve
 
 class Problem(NamedTuple):
     operator: Symmetric
-    count: int
+    pairs: int
     sign: int  # 1 for the largest eigenvalues, −1 for the smallest
     residual: float  # the largest that is accepted
     max_iterations: int
@@ -72,7 +73,9 @@ def least_nodes(count: int) -> int:
 def solve(problem: Problem, polynomial: Polynomial, runner: Runner) -> State:
     """The last state has the pairs in `locked`. If it has not converged, they are the best so far."""
 
-    start = partial(_start_run, problem, polynomial, State(None, Pairs(np.empty(0), np.empty(0), [])), runner)
+    start: Callable[[], State] = partial(
+        _start_run, problem, polynomial, State(None, Pairs(np.empty(0), np.empty(0), [])), runner
+    )
     return runner.iterate(start, partial(_step, problem, runner), lambda state: state.run is None)
 
 
@@ -145,12 +148,12 @@ def _grow(problem: Problem, run: Run, state: State, runner: Runner) -> tuple[Run
 
 
 def _most_panels(problem: Problem, locked: Pairs) -> int:
-    kept, room = _panels(problem.count) + SPARE_PANELS, int(problem.operator.bounds[-1]) // WIDTH
+    kept, room = _panels(problem.pairs) + SPARE_PANELS, int(problem.operator.bounds[-1]) // WIDTH
     return min(kept + max(NEW_PANELS, kept // 2), room - len(locked.panels) - 1)
 
 
 def _thick_restart(problem: Problem, run: Run, ritz: _Ritz, runner: Runner) -> Run:
-    kept = WIDTH * min(_panels(problem.count) + SPARE_PANELS, len(run.basis) - 2)
+    kept = WIDTH * min(_panels(problem.pairs) + SPARE_PANELS, len(run.basis) - 2)
     basis = [*combine(run.basis[:-1], ritz.vectors[:, :kept], runner), run.basis[-1]]
     return run._replace(basis=basis, projected=np.diag(ritz.values[:kept]), near=len(basis))
 
@@ -158,7 +161,7 @@ def _thick_restart(problem: Problem, run: Run, ritz: _Ritz, runner: Runner) -> R
 def _wanted(problem: Problem, locked: Pairs, polynomial: Polynomial, values: Floats) -> int:
     """How many of a run's values belong in the answer. They must clearly beat any that they displace."""
     if not locked.panels:
-        return problem.count
+        return problem.pairs
     to_beat = polynomial.at(locked.values[::-1] + problem.sign * problem.residual)[: len(values)]
     return int((values[: len(to_beat)] > to_beat).sum())
 
@@ -186,7 +189,7 @@ def _lock(problem: Problem, state: State, found: Pairs, runner: Runner) -> State
     assert state.run is not None
     locked = found
     if state.locked.panels:
-        locked = leading([state.locked, found], problem.count, problem.sign, runner)
+        locked = leading([state.locked, found], problem.pairs, problem.sign, runner)
     suspects = []
     for first in range(len(found.values) - WIDTH + 1):
         values, residuals = found.values[first : first + WIDTH], found.residuals[first : first + WIDTH]
