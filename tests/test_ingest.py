@@ -14,6 +14,7 @@ from reading import arcs, assert_identical, both_ways, ids, names, read, refusal
 from mesograph.distributed_algos import graph as block_module
 from mesograph.distributed_algos.runner import InMemory, Runner
 from mesograph.io.edges import dictionary, entries, ingest, numbering, source
+from mesograph.io.edges.sorting import sorting_order
 from mesograph.io.graph import align, names_of, node_table
 
 BARBELL = list(barbell().edges)
@@ -81,9 +82,10 @@ def test_blocks_are_those_of_the_adjacency_matrix(directed):
     assert_identical(graph, graph._replace(structure=expected))
 
 
-def test_buckets_too_wide_for_packed_positions_sort_the_same():
-    packed = np.random.default_rng(0).integers(2**62, size=100)
-    assert np.array_equal(packed[entries._sorting_order(packed, slice(0, 2**30))], np.sort(packed))
+@pytest.mark.parametrize("extremes", [[], [2**63 - 1, -(2**63)]])
+def test_the_sorting_order_sorts(extremes):
+    keys = np.array([*np.random.default_rng(0).integers(-2000, 2000, size=500), *extremes], np.int64)
+    assert np.array_equal(keys[sorting_order(keys)], np.sort(keys))
 
 
 def test_a_cluster_builds_the_same_graph(cluster_runner, tmp_path):

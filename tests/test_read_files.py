@@ -167,6 +167,12 @@ def test_a_folder_of_text_parts(saved, tmp_path):
     assert arcs(read(tmp_path)) == arcs(read(tmp_path / "part-*")) == both_ways(ROWS)
 
 
+def test_a_header_in_a_later_part_is_no_edge(saved, tmp_path):
+    saved("a,b\nb,c\n", "part-0.csv")
+    saved("target,source\nd,c\n", "part-1.csv")
+    assert set(arcs(read(tmp_path, directed=True))) == {("a", "b"), ("b", "c"), ("c", "d")}
+
+
 def test_what_text_formats_declare(saved):
     assert read(saved("Source,Target,Type\n1,2,Directed\n")).summary["directed"]
     assert not read(saved("% asym\n1 2\n"), directed=False).summary["directed"]

@@ -74,7 +74,7 @@ def test_the_size_guessed_before_reading(tmp_path):
 
 @pytest.mark.parametrize("job", memory.JOBS)
 def test_a_worker_that_spills_needs_far_less_than_one_process(job):
-    size = memory.GraphSize(10**9, 10**7, 2 * 10**9, 10**10, False, False, False, False, guessed=False)
+    size = memory.GraphSize(10**9, 10**7, 2 * 10**9, 10**10, False, False, False, guessed=False)
     estimate = memory.estimate(job, size, threads=2)
     assert estimate.peak > 4 * size.entries > 2 * estimate.least_worker
     assert memory.estimate(job, size._replace(weighted=True), threads=2).peak > estimate.peak

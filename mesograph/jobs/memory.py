@@ -24,10 +24,10 @@ class GraphSize(NamedTuple):
     entries: int  # two for each pair of neighbours
     line_entries: int  # of the line graph, bounded at hubs
     weighted: bool  # as it is after merging repeats too
-    weight_column: bool
     directed: bool
     text_ids: bool
     guessed: bool  # the input has not been read, so the nodes and the line graph are assumed
+    weight_column: bool = False
 
 
 class Cost(NamedTuple):
@@ -73,10 +73,9 @@ def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
 
         ends = degree.astype(np.int32)
         line_entries = stored_entries(ends, square_width(ends))
-    traits = summary["weighted"], "weight" in summary["columns"], structure.directed, summary["text_ids"]
-    return GraphSize(
-        summary["rows"], structure.nodes, structure.entries, line_entries, *traits, guessed=False
-    )
+    counts = summary["rows"], structure.nodes, structure.entries, line_entries
+    traits = summary["weighted"], structure.directed, summary["text_ids"]
+    return GraphSize(*counts, *traits, guessed=False, weight_column="weight" in summary["columns"])
 
 
 def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
@@ -87,7 +86,9 @@ def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
     if size is None:
         return None
     counts = size.rows, size.rows // USUAL_ROWS_PER_NODE + 2, 2 * size.rows, USUAL_PARTNERS * size.rows
-    return GraphSize(*counts, size.weighted, size.weighted, size.directed, size.text_ids, guessed=True)
+    return GraphSize(
+        *counts, size.weighted, size.directed, size.text_ids, guessed=True, weight_column=size.weighted
+    )
 
 
 def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:

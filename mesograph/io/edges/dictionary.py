@@ -10,7 +10,8 @@ import pyarrow as pa
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.compiled import kernel, prefetch, scramble
 from mesograph.errors import InputError
-from mesograph.io.arrow import as_arrow, as_numpy
+from mesograph.io.arrow import as_arrow, as_numpy, as_table
+from mesograph.io.edges.sorting import sorting_order
 from mesograph.io.ids import Unfit, as_ids, from_integers, is_hashed, text_buffers
 
 AHEAD = 32  # how many rows before its use a scattered read is asked for
@@ -27,7 +28,7 @@ class Vocabulary(NamedTuple):
 
     keys: Counts
     codes: Ids
-    spellings: pa.Table | None  # of hashed ids, in a column `node`
+    spellings: pa.Table | None  # of hashed ids, in a column `node`, by code
 
 
 class Dictionary:
@@ -62,12 +63,12 @@ class Dictionary:
         if not self.count and not is_hashed(self.kind):
             return Vocabulary(own, own.astype(np.int32), None)
         keys = np.concatenate([own, *self.keys])
-        order = np.argsort(keys)
-        codes = np.concatenate([own, len(self.seen) + np.arange(self.count)]).astype(np.int32)[order]
-        if not is_hashed(self.kind):
-            return Vocabulary(keys[order], codes, None)
-        spellings = pa.concat_arrays(self.spellings).take(as_arrow(codes))
-        return Vocabulary(keys[order], codes, pa.Table.from_arrays([spellings], ["node"]))
+        order = sorting_order(keys)
+        if is_hashed(self.kind):
+            spellings = as_table({"node": pa.concat_arrays(self.spellings)})
+            return Vocabulary(keys.take(order), order.astype(np.int32), spellings)
+        codes = np.concatenate([own, len(self.seen) + np.arange(self.count)]).astype(np.int32)
+        return Vocabulary(keys.take(order), codes.take(order), None)
 
     def _numeric_keys(self, ids: pa.Array) -> Counts:
         if self.kind == pa.uint64():

@@ -14,6 +14,7 @@ import numpy as np
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.compiled import kernel, weight_at
 from mesograph.distributed_algos.graph import Rows, spans
+from mesograph.io.edges.sorting import in_runs, sorting_order
 
 CELL_BITS = 16
 
@@ -43,11 +44,23 @@ def cell_shift(nodes: int) -> int:
     return max(nodes.bit_length() - CELL_BITS, 0)
 
 
-def deal_entries(batches: Sequence[Edges], bounds: Counts) -> list[Entries]:
-    """The entries of each bucket."""
+def _bucket_of_cells(bounds: Counts) -> tuple[Ids, int]:
     shift = cell_shift(int(bounds[-1]))
     cells = np.arange(0, bounds[-1], 1 << shift)
-    bucket_of = (np.searchsorted(bounds, cells, side="right") - 1).astype(np.int32)
+    return (np.searchsorted(bounds, cells, side="right") - 1).astype(np.int32), shift
+
+
+def rows_by_bucket(nodes: Ids, bounds: Counts) -> list[Counts]:
+    """For each bucket, where its nodes stand in `nodes`."""
+    bucket_of, shift = _bucket_of_cells(bounds)
+    buckets = bucket_of.astype(np.uint16).take(nodes >> shift)  # which NumPy sorts by radix
+    ends = np.cumsum(np.bincount(buckets, minlength=len(bounds) - 1))
+    return np.split(np.argsort(buckets, kind="stable"), ends[:-1])
+
+
+def deal_entries(batches: Sequence[Edges], bounds: Counts) -> list[Entries]:
+    """The entries of each bucket."""
+    bucket_of, shift = _bucket_of_cells(bounds)
     counts = np.zeros(len(bounds), np.int64)
     for edges in batches:
         _count_entries(edges.sources, edges.targets, bucket_of, shift, counts[1:])
@@ -69,7 +82,7 @@ def merge_entries(
     pieces: Sequence[Entries], span: slice, directed: bool, largest: bool
 ) -> tuple[Rows, Tally]:
     """The rows of one bucket. Where the graph is undirected, a pair's two directions merge as repeats do."""
-    packed, given = _sorted(join_entries(pieces), span, in_order=not largest)
+    packed, given = _sorted(join_entries(pieces), in_order=not largest)
     indptr = np.zeros(span.stop - span.start + 1, np.int64)
     indices, weights = np.empty(len(packed), np.int32), np.empty(len(packed))
     reverse = np.empty(len(packed) if directed else 0)
@@ -88,35 +101,23 @@ def _compact(weights: Floats) -> Floats:
     return singles if (singles == weights).all() else weights.copy()  # type: ignore[return-value]
 
 
-def _sorted(entries: Entries, span: slice, in_order: bool) -> Entries:
+def _sorted(entries: Entries, in_order: bool) -> Entries:
     """With `in_order`, repeats go by weight, so that their sum does not depend on the order of the rows."""
     packed, weights = entries
     if not len(weights):
         packed.sort()
         return entries
-    order = _sorting_order(packed, span)
-    packed, weights = packed.take(order), weights.take(order)
-    repeats = np.flatnonzero(packed[1:] == packed[:-1]) if in_order else np.empty(0, np.int64)
-    if (weights[repeats] != weights[repeats + 1]).any():
-        in_run = np.zeros(len(packed), bool)
-        in_run[repeats] = in_run[repeats + 1] = True
-        runs, values = packed[in_run], weights[in_run]
-        by_weight = np.argsort(values)
-        ranked = np.cumsum(np.diff(runs, prepend=-1) != 0)[by_weight] << 32 | np.arange(len(runs))
-        weights[in_run] = values[by_weight[np.sort(ranked) & 0xFFFFFFFF]]
-    return Entries(packed, weights)
-
-
-def _sorting_order(packed: Counts, span: slice) -> Counts:
-    """`sort` is several times as fast as `argsort`, so positions ride in the spare bits if they fit."""
     columns = packed & 0xFFFFFFFF
-    position_bits, column_bits = len(packed).bit_length(), int(columns.max()).bit_length()
-    if (span.stop - span.start).bit_length() + column_bits + position_bits > 63:
-        return np.argsort(packed)
-    keys = (((packed >> 32) - span.start) << column_bits | columns) << position_bits | np.arange(len(packed))
-    keys.sort()
-    keys &= (1 << position_bits) - 1
-    return np.asarray(keys)
+    order = sorting_order((packed >> 32) << int(columns.max()).bit_length() | columns)  # with no idle bits
+    packed, weights = packed.take(order), weights.take(order)
+    repeats = packed[1:] == packed[:-1]
+    if in_order and (repeats & (weights[1:] != weights[:-1])).any():
+        repeated = in_runs(repeats)
+        runs, values = np.cumsum(np.diff(packed[repeated], prepend=-1) != 0), weights[repeated]
+        by_weight = np.argsort(values)
+        by_run = np.sort(runs[by_weight] << 32 | np.arange(len(runs))) & 0xFFFFFFFF
+        weights[repeated] = values[by_weight[by_run]]
+    return Entries(packed, weights)
 
 
 @kernel

@@ -84,7 +84,7 @@ def find_files(location: str | os.PathLike[str]) -> list[File]:
 
 def _file(url: str, path: str, below: str, name: str, info: dict[str, Any]) -> File:
     version = " ".join(str(info[key]) for key in VERSION_KEYS if key in info)
-    return File(url, path, below, name, info["size"] or 0, version)
+    return File(url, path, below, redact(name), info["size"] or 0, version)
 
 
 def _is_hidden(relative: str) -> bool:

@@ -20,8 +20,16 @@ from mesograph.distributed_algos.graph import BlockGraph, Rows, block_bounds, sp
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.io.arrow import as_arrow, as_table, one_chunk
 from mesograph.io.edges.cutting import Merged, Plan, cut_block, every_weight, loop_entries
-from mesograph.io.edges.dictionary import Collision, Vocabulary, ids_of_keys
-from mesograph.io.edges.entries import Edges, Entries, Tally, deal_entries, join_entries, merge_entries
+from mesograph.io.edges.dictionary import Collision, ids_of_keys
+from mesograph.io.edges.entries import (
+    Edges,
+    Entries,
+    Tally,
+    deal_entries,
+    join_entries,
+    merge_entries,
+    rows_by_bucket,
+)
 from mesograph.io.edges.numbering import Coding, Hand, Numbering, number_nodes, numbers_of, read_hands
 from mesograph.io.edges.source import Part
 from mesograph.io.edges.window import Window
@@ -63,7 +71,7 @@ class Piece(NamedTuple):
     """What one hand has for one bucket."""
 
     entries: Entries
-    numbers: Counts  # of its hashed ids
+    numbers: Ids  # of its hashed ids
     spellings: pa.Table | None
 
 
@@ -150,32 +158,27 @@ def _in_waves(runner: Runner, waves: int, function: Callable[[Any], T], items: l
 
 def _deal(numbering: Numbering, separate: bool, hand: Hand) -> list[Held[Piece]]:
     """With `separate`, no two pieces share memory, so that each is freed once its bucket is merged."""
-    vocabularies = hand.vocabularies.get()
-    found = [numbers_of(numbering.keys.get(), side, known.keys) for side, known in enumerate(vocabularies)]
-    entries = deal_entries(_renumbered(hand.edges.get(), vocabularies, found), numbering.buckets)
+    vocabularies, edges = hand.vocabularies.get(), hand.edges.get()
+    numbers = [np.empty(known.codes.max(initial=-1) + 1, np.int32) for known in vocabularies]  # by code
+    unchanged = True  # as where the ids are 0 … n − 1
+    for side, known in enumerate(vocabularies):
+        numbers[side][known.codes] = found = numbers_of(numbering.keys.get(), side, known.keys)
+        unchanged &= np.array_equal(known.codes, found)
+    if not unchanged:
+        edges = [
+            Edges(numbers[0].take(one), numbers[-1].take(other), weights) for one, other, weights in edges
+        ]
+    entries = deal_entries(edges, numbering.buckets)
     if separate:
         entries = [join_entries([bucket]) for bucket in entries]
     if vocabularies[0].spellings is None:
-        return [hold(Piece(bucket, np.empty(0, np.int64), None)) for bucket in entries]
-    ascending = np.concatenate(found)
-    spellings = pa.concat_tables([known.spellings for known in vocabularies])
-    runs = spans(np.searchsorted(ascending, numbering.buckets))
+        return [hold(Piece(bucket, np.empty(0, np.int32), None)) for bucket in entries]
+    spelt = np.concatenate(numbers)
+    spellings = pa.concat_tables([known.spellings for known in vocabularies]).combine_chunks()
     return [
-        hold(Piece(bucket, ascending[run], spellings[run])) for bucket, run in zip(entries, runs, strict=True)
+        hold(Piece(bucket, spelt[rows], spellings.take(as_arrow(rows))))
+        for bucket, rows in zip(entries, rows_by_bucket(spelt, numbering.buckets), strict=True)
     ]
-
-
-def _renumbered(
-    edges: list[Edges], vocabularies: Sequence[Vocabulary], found: Sequence[Counts]
-) -> list[Edges]:
-    """From codes to node numbers. Where the ids are 0 … n − 1, they are the same."""
-    sides = list(zip(vocabularies, found, strict=True))
-    if all(np.array_equal(known.codes, numbers) for known, numbers in sides):
-        return edges
-    by_code = [np.empty(known.codes.max(initial=0) + 1, np.int32) for known in vocabularies]
-    for table, (known, numbers) in zip(by_code, sides, strict=True):
-        table[known.codes] = numbers
-    return [Edges(by_code[0].take(one), by_code[-1].take(other), weights) for one, other, weights in edges]
 
 
 def _merge(

@@ -55,7 +55,7 @@ def find_layout(
     delimiter = _delimiter(judged, columns) if first is None or first.has_header else first.delimiter
     rows = [line._replace(fields=_split(line.text, delimiter)) for line in judged]
     top = None
-    if header is not False and (first is None or first.has_header):
+    if header is not False and (first is None or first.has_header or columns.named_in(rows[0].fields)):
         comment = _header_comment(lines, rows, delimiter, columns)
         declared = bool(header) and comment is None
         top = find_header(rows, name, columns, declared, sure_only=bool(first or comment)) or comment
