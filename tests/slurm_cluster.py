@@ -83,6 +83,7 @@ def running_slurm(folder):
         daemon("munged", "--foreground", "--force", *files)
         until((folder / "munge.socket").exists)
         daemon("slurmctld", "-D")
+        until(lambda: "is UP" in slurm.ask("scontrol", "ping"))
         daemon("slurmd", "-D", "-N", "node")
         until(lambda: "idle" in slurm.ask("sinfo", "--noheader", "--format=%T").split())
         try:
