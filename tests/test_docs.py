@@ -2,16 +2,19 @@
 
 A page's `sh` and `python` blocks run in order, in a folder that starts with edges.parquet and truth.parquet.
 Of the shell's lines, those that call `mesograph` are run. Above a block, `<!-- not run -->` has it only
-checked for unknown options, and `<!-- file: NAME -->` saves it as a file.
+checked for unknown options, and `<!-- file: NAME -->` saves it as a file. `<!-- data: NAME -->` anywhere
+copies in a public data file.
 """
 
 import ast
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from graphs import data_file
 
 import mesograph as mg
 from mesograph.jobs.cli import main
@@ -35,8 +38,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     graph = mg.generate("lfr", nodes=300, mixing=0.2)
     pq.write_table(graph.edges, "edges.parquet")
     pq.write_table(graph.truth, "truth.parquet")
-    names = {}
-    for block in BLOCK.finditer(page.read_text("utf-8")):
+    text, names = page.read_text("utf-8"), {}
+    for name in re.findall(r"<!-- data: (\S+) -->", text):
+        shutil.copy(data_file(name), tmp_path)
+    for block in BLOCK.finditer(text):
         mark, language, code = block.groups("")
         if mark.startswith("file: "):
             Path(mark.removeprefix("file: ")).write_text(code, "utf-8")

@@ -1,5 +1,6 @@
 import json
 
+import fsspec
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -82,6 +83,11 @@ def test_weights_have_their_own_mixing():
     assert inner_strength(graph).sum() / adjacency(graph).sum() == pytest.approx(0.8, abs=0.01)
 
 
+def test_arcs_point_to_the_hubs():
+    edges = mg.generate("lfr", nodes=5000, max_degree=500, max_size=500, directed=True).edges
+    assert np.bincount(edges["target"]).max() > 4 * np.bincount(edges["source"]).max()
+
+
 def test_neither_ids_nor_rows_give_the_truth_away():
     graph = mg.generate("lfr")
     label, source = graph.truth["community"].to_numpy(), graph.edges["source"].to_numpy()
@@ -138,6 +144,15 @@ def test_the_command_writes_what_the_call_returns(tmp_path, small_parts, capsys)
     assert pd.read_parquet(tmp_path / "edges.parquet").equals(graph.edges.to_pandas())
     assert pd.read_parquet(tmp_path / "truth.parquet").equals(graph.truth.to_pandas())
     assert json.loads((tmp_path / "benchmark.json").read_text())["edges"] == graph.edges.num_rows
+
+
+def test_a_graph_at_a_url_is_replaced_whole(small_parts):
+    for nodes in (1000, 100):
+        graph = mg.generate("lfr", "memory://generated", nodes=nodes, overwrite=True)
+    assert len(pd.read_parquet(graph.edges)) == graph.summary["edges"]
+    assert fsspec.filesystem("memory").find("generated/edges.parquet") == [
+        "/generated/edges.parquet/part-00000.parquet"
+    ]
 
 
 def test_edges_that_were_not_generated_are_never_replaced(tmp_path):

@@ -72,6 +72,7 @@ def _communities(plots: Plots) -> dict[str, Any]:
         "few_communities": plots.few_communities,
         "drawn_scale": plots.drawn_scale,
         "drawn": len(plots.drawn(plots.drawn_scale).size),
+        "placed": len(finest.size),
         "zoomed": int(finest.size[first].sum()) if len(finest.size) > 3 * ZOOMED_COMMUNITIES else None,
     }
 

@@ -19,7 +19,6 @@ def _require(holds: bool, otherwise: str) -> None:
 
 class BenchmarkOptions(Options):
     seed: int = Field(0, ge=0, description="The same options and seed give the same graph.")
-    directed: bool = Field(False, description="Give each edge a direction, at random.")
 
 
 class LfrOptions(BenchmarkOptions):
@@ -33,6 +32,7 @@ class LfrOptions(BenchmarkOptions):
     mixing: float = Field(0.3, ge=0, le=1, description="lfr: the share of each node's edges that go outside.")
     overlap: float = Field(0, ge=0, le=1, description="lfr: the share of nodes in several communities.")
     memberships: int = Field(2, ge=2, le=64, description="lfr: how many communities each of those is in.")
+    directed: bool = Field(False, description="lfr: make arcs, which tend to point to the hubs.")
     weighted: bool = Field(False, description="lfr: give the edges weights.")
     weight_mixing: float | None = Field(
         None, gt=0, lt=1, description="lfr: weights that put this share of the strength outside."

@@ -68,11 +68,16 @@ def _write(options: KindOptions, recipe: dict[str, Any], out: str, run: RunOptio
             storage.remove(f"{out}/{EDGES}")
             storage.write_text(f"{out}/{RECIPE}", json.dumps(summary, indent=2) + "\n")
             storage.move(f"{draft}/{TRUTH}", f"{out}/{TRUTH}")
-            fs, path = storage.locate(out)
-            fs.mv(f"{path}/{DRAFT}/{EDGES}", f"{path}/{EDGES}", recursive=True)
+            _move_folder(f"{draft}/{EDGES}", f"{out}/{EDGES}")
         finally:
             storage.remove(draft)
     return Benchmark(f"{out}/{EDGES}", f"{out}/{TRUTH}", summary)
+
+
+def _move_folder(source: str, target: str) -> None:
+    """In one step on a disk. An object store has no folders to rename."""
+    for name in [""] if storage.is_local(source) else storage.names_in(source):
+        storage.move(f"{source}/{name}", f"{target}/{name}")
 
 
 def _check_replaceable(out: str, overwrite: bool) -> None:
@@ -110,7 +115,7 @@ def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
     )
     if options.weighted or options.weight_mixing:
         plan = models.with_weights(plan, options.mixing, options.weight_mixing or options.mixing)
-    return plan, truth
+    return models.with_direction(plan) if options.directed else plan, truth
 
 
 def _facts(options: KindOptions, plan: Plan, truth: models.Truth, edges: int) -> dict[str, float]:

@@ -139,6 +139,11 @@ def with_weights(plan: Plan, mixing: float, weight_mixing: float) -> Plan:
     return plan._replace(mean_weights=means)
 
 
+def with_direction(plan: Plan) -> Plan:
+    """As in directed LFR graphs, the in-degrees get the power law's tail, and the out-degrees stay narrow."""
+    return plan._replace(pull=np.asarray(np.bincount(plan.members, plan.stubs), float))
+
+
 def _round(values: NDArray[np.floating], random: Generator) -> Ids:
     """Up or down at random, which keeps the mean."""
     return np.asarray(values + random.random(len(values)), np.int32)

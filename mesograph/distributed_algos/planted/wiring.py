@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     stubs: Ids
     labels: Ids  # a row for each node: its communities, or −1. They are the first pools, finest first
     mean_weights: Floats | None = None  # of each pool's edges
+    pull: Floats | None = None  # of each node: an edge points to either end in proportion to it
 
 
 class Cells(NamedTuple):
@@ -84,7 +85,9 @@ def _draw_part(shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], p
     # Neither the order of the rows nor that of an edge's ends may tell how the edge was made.
     cell = np.repeat(np.arange(len(pools), dtype=np.int32), counts)
     pairs = members[edges[: len(cell)] + bounds[cell, None]]
-    order, flip = random.permutation(len(cell)), random.integers(2, size=len(cell), dtype=np.int8)
+    order = random.permutation(len(cell))
+    pulls = np.ones((1, 2)) if plan.pull is None else plan.pull[pairs[order]]
+    flip = (random.random(len(cell)) * pulls.sum(axis=1) < pulls[:, 0]).view(np.int8)
     weight = plan.mean_weights
     if weight is not None:
         weight = weight[pools][cell[order]] * random.gamma(WEIGHT_SHAPE, 1 / WEIGHT_SHAPE, len(cell))

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
+from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 
 from mesograph.distributed_algos.arrays import Floats
 from mesograph.io.aggregates import Layout
@@ -20,8 +22,9 @@ WIDTH = 1.7
 def community_graph(axes: Axes, weight: Floats, layout: Layout, names: Sequence[str], directed: bool) -> None:
     """A disc for each community of `layout`, with its strongest ties. The first few get `names`."""
     weight = weight - np.diag(np.diag(weight))
-    both = weight + weight.T
+    both = (weight + weight.T) / (weight.max() or 1)
     strong = both >= np.sort(both)[:, -TIES_EACH:][:, :1]
+    strong |= minimum_spanning_tree(-both).toarray() < 0  # what is connected must look so
     ties = np.where(strong | strong.T, both, 0) / (both.max() or 1)
     radius = 0.6 * np.sqrt(layout.size / layout.size.sum())
     radius = (radius * min(1, LARGEST_DISC / radius.max())).clip(min=SMALLEST_DISC)
@@ -54,9 +57,6 @@ def community_graph(axes: Axes, weight: Floats, layout: Layout, names: Sequence[
 
 def _positions(ties: Floats, radius: Floats) -> Floats:
     """Tied communities near each other, and no two discs on top of each other."""
-    import networkx as nx
-    from scipy.sparse.csgraph import shortest_path
-
     lengths = shortest_path(np.divide(1, ties**0.15, out=np.zeros_like(ties), where=ties > 0))
     apart = np.isinf(lengths)
     lengths[apart] = 1 + 0.6 * lengths[~apart].max()
