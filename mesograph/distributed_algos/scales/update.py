@@ -20,7 +20,7 @@ from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connec
 from mesograph.distributed_algos.partition import intersection, parents
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
+from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, Scales, apart
 from mesograph.distributed_algos.scales.split import likeliest_moves
 from mesograph.distributed_algos.scales.terrain import Terrain, insides
 
@@ -59,10 +59,13 @@ class Updater:
         for old, labels in enumerate(earlier):
             if old in partner:
                 new = fresh.scales[partner[old]]
-                kept[old] = new._replace(
-                    labels=self.runner.once(partial(self._repaired, labels, new.labels, changed))
-                )
-            elif standing := self._still_standing(labels, fresh.labels[distance[old].argmin()], changed):
+                repaired = self.runner.once(partial(self._repaired, labels, new.labels, changed))
+                kept[old] = new._replace(labels=repaired)
+        for old in sorted(set(range(len(earlier))) - set(partner)):
+            standing = self._still_standing(earlier[old], fresh.labels[distance[old].argmin()], changed)
+            if standing and all(
+                apart(standing.count, other.count, self.component) >= DISTINCT for other in kept.values()
+            ):
                 kept[old] = standing
         scales = list(kept.values())
         chosen = kept.get(recommended) if recommended in partner else None
@@ -130,9 +133,9 @@ class Updater:
         yield labels
         labels = self._moved(labels, resolution, None)
         yield labels
-        for attempt, share in enumerate((1, 1, 0.5, 0.25) if self.terrain else (1, 1)):
+        for attempt in range(2):
             labels = self._moved(
-                cycle(self.level, labels, share * resolution, self.seed + attempt, self.runner),
+                cycle(self.level, labels, resolution, self.seed + attempt, self.runner),
                 resolution,
                 None,
             )
@@ -157,7 +160,7 @@ class Updater:
 
 
 def _partners(distance: Floats, first_pick: tuple[int, int]) -> dict[int, int]:
-    """For the earlier scales, the fresh ones that continue them: nearest first, after the recommended pair."""
+    """The fresh scale that continues each earlier one: nearest first, after the recommended pair."""
     partner: dict[int, int] = {}
     for old, new in sorted(np.ndindex(distance.shape), key=lambda pair: (pair != first_pick, distance[pair])):
         if (
