@@ -32,7 +32,15 @@ class File(NamedTuple):
             reaching(self.name, "read"),
             locate(self.url)[0].open(self.path, block_size=READ_AHEAD_BYTES, compression=compression) as file,
         ):
-            yield file
+            try:
+                yield file
+            except ValueError as error:
+                if "range requests" not in str(error):  # fsspec has no exception for it
+                    raise
+                raise InputError(
+                    f"The server of {self.name} does not serve parts of a file. "
+                    "Download it, or put `simplecache::` before the URL."
+                ) from None
 
     def compression(self) -> str | None:
         """By content: browsers unzip a file and keep its name, and Spark names Parquet `.gz.parquet`."""

@@ -16,7 +16,7 @@ def sorting_order(keys: Counts) -> Counts:
     packed <<= position_bits
     packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
-    order = (packed & ((1 << position_bits) - 1)).view(np.int64)
+    order: Counts = (packed & ((1 << position_bits) - 1)).view(np.int64)
     if dropped:  # those bits decide between the few keys whose leading bits are the same
         packed >>= position_bits
         tied = in_runs(packed[1:] == packed[:-1])
