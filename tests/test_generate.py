@@ -51,7 +51,7 @@ def test_degrees_follow_the_power_law_up_to_heavy_hubs():
     graph = mg.generate("lfr", nodes=20_000, degree=12, max_degree=3000, degree_exponent=2.2, max_size=500)
     degree = adjacency(graph).sum(axis=1)
     assert degree.max() > 1500
-    assert graph.summary["mixing"] == pytest.approx(1 - inner_strength(graph).sum() / degree.sum(), abs=0.005)
+    assert graph.summary["mixing"] == pytest.approx(1 - inner_strength(graph).sum() / degree.sum())
     assert 1 + 1 / np.log(degree[degree > 10] / 10.5).mean() == pytest.approx(2.2, abs=0.06)
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from mesograph import __version__
 from mesograph.distributed_algos.planted import models
-from mesograph.distributed_algos.planted.wiring import Edges, Plan, draw_edges
+from mesograph.distributed_algos.planted.wiring import Edges, Plan, Tally, draw_edges
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.errors import InputError, RunError
 from mesograph.io import storage
@@ -51,8 +51,9 @@ def generate(
         return _write(settings, recipe, storage.absolute(out), run, client)
     with open_runner(run, client) as runner:
         plan, truth = _plan(settings)
-        edges = pa.concat_tables(part.get() for part in draw_edges(plan, settings.seed, _hold_part, runner))
-    return Benchmark(edges, pa.table(truth), {**recipe, **_facts(settings, plan, truth, edges.num_rows)})
+        parts, tally = draw_edges(plan, settings.seed, _hold_part, runner)
+        edges = pa.concat_tables(part.get() for part in parts)
+    return Benchmark(edges, pa.table(truth), {**recipe, **_facts(settings, plan, truth, tally)})
 
 
 def _write(options: KindOptions, recipe: dict[str, Any], out: str, run: RunOptions, client: Any) -> Benchmark:
@@ -95,8 +96,8 @@ def _write_draft(options: KindOptions, draft: str, runner: Runner) -> dict[str, 
         plan, truth = _plan(options)
         _write_table(f"{draft}/{TRUTH}", pa.table(truth))
     with runner.stage("drawing edges"):
-        rows = draw_edges(plan, options.seed, partial(_write_part, f"{draft}/{EDGES}"), runner)
-    return _facts(options, plan, truth, sum(rows))
+        _, tally = draw_edges(plan, options.seed, partial(_write_part, f"{draft}/{EDGES}"), runner)
+    return _facts(options, plan, truth, tally)
 
 
 def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
@@ -118,18 +119,17 @@ def _plan(options: KindOptions) -> tuple[Plan, models.Truth]:
     return models.with_direction(plan) if options.directed else plan, truth
 
 
-def _facts(options: KindOptions, plan: Plan, truth: models.Truth, edges: int) -> dict[str, float]:
+def _facts(options: KindOptions, plan: Plan, truth: models.Truth, tally: Tally) -> dict[str, float]:
     nodes, communities = (int(np.max(truth[name])) + 1 for name in ("node", "community"))
-    stubs = int(plan.stubs.sum())
     facts: dict[str, float] = {
         "nodes": nodes,
         "communities": communities,
-        "edges": edges,
-        "planned_edges": stubs // 2,
+        "edges": tally.edges,
+        "planned_edges": int(plan.stubs.sum()) // 2,
     }
     if isinstance(options, LfrOptions):
         # It exceeds --mixing where nodes have more inner edges than their communities have room for.
-        facts["mixing"] = int(plan.stubs[plan.bounds[-2] :].sum()) / stubs
+        facts["mixing"] = tally.outer / max(tally.edges, 1)
     return facts
 
 
@@ -142,9 +142,8 @@ def _hold_part(_number: int, edges: Edges) -> Held[pa.Table]:
     return hold(_edge_table(edges))
 
 
-def _write_part(folder: str, number: int, edges: Edges) -> int:
+def _write_part(folder: str, number: int, edges: Edges) -> None:
     _write_table(f"{folder}/part-{number:05}.parquet", _edge_table(edges))
-    return len(edges.source)
 
 
 def _write_table(url: str, table: pa.Table) -> None:

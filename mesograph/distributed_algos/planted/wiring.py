@@ -45,10 +45,18 @@ class Edges(NamedTuple):
     weight: Floats | None
 
 
-def draw_edges(plan: Plan, seed: int, keep: Callable[[int, Edges], T], runner: Runner) -> list[T]:
+class Tally(NamedTuple):
+    edges: int
+    outer: int  # those of the last pool
+
+
+def draw_edges(
+    plan: Plan, seed: int, keep: Callable[[int, Edges], T], runner: Runner
+) -> tuple[list[T], Tally]:
     """Hand each part to `keep`, with its number, on the worker that drew it."""
     parts = _parts(plan)
-    return runner.map(partial(_draw_part, runner.share(plan), seed, keep), range(len(parts)), parts)
+    drawn = runner.map(partial(_draw_part, runner.share(plan), seed, keep), range(len(parts)), parts)
+    return [kept for kept, _ in drawn], Tally(*np.sum([tally for _, tally in drawn], axis=0).tolist())
 
 
 def _parts(plan: Plan) -> list[Cells]:
@@ -68,7 +76,9 @@ def _next_prime(least: int) -> int:
     return next(number for number in count(least) if all(number % factor for factor in range(2, number)))
 
 
-def _draw_part(shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], part: int, cells: Cells) -> T:
+def _draw_part(
+    shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], part: int, cells: Cells
+) -> tuple[T, Tally]:
     plan = shared.get()
     random = np.random.default_rng([seed, part, 1])
     bounds, members, need, half = (
@@ -91,7 +101,8 @@ def _draw_part(shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], p
     weight = plan.mean_weights
     if weight is not None:
         weight = weight[pools][cell[order]] * random.gamma(WEIGHT_SHAPE, 1 / WEIGHT_SHAPE, len(cell))
-    return keep(part, Edges(pairs[order, flip], pairs[order, 1 - flip], weight))
+    tally = Tally(len(cell), int(counts[pools == len(plan.bounds) - 2].sum()))
+    return keep(part, Edges(pairs[order, flip], pairs[order, 1 - flip], weight)), tally
 
 
 def _whole_pools(plan: Plan, cells: Cells) -> tuple[Counts, Ids, Ids, Ids]:
