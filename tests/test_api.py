@@ -175,6 +175,21 @@ def test_graphs_and_results_move_between_threads_and_a_cluster(client, tmp_path,
     assert not list(tmp_path.iterdir())
 
 
+def test_workers_in_this_very_process_serve_too():
+    from distributed import Client
+
+    places = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, threads_per_worker=2, set_as_default=False, **places) as client:
+        assert sorted(mg.communities(barbell(), client=client).to_sets(), key=min) == TRIANGLES
+
+
+def test_a_persisted_dask_frame_is_read_where_it_is(client):
+    import dask.dataframe as dd
+
+    frame = client.persist(dd.from_pandas(nx.to_pandas_edgelist(barbell()), npartitions=3))
+    assert sorted(mg.communities(frame, client=client).to_sets(), key=min) == TRIANGLES
+
+
 def test_the_current_client_is_used_unless_threads_are_asked_for(cluster):
     from distributed import Client
 

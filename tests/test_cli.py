@@ -129,6 +129,7 @@ def test_a_report_is_added_to_a_result_that_lacks_it(run):
         ("stats edges.parquet out --workers 1 --memory-limit plenty", "such as 4GB"),
         ("stats edges.parquet out --workers 2 --memory-limit 50MB", "GB or more would fit"),
         ("stats edges.parquet out --workers 2 --scheduler tcp://127.0.0.1:0", "--workers cannot"),
+        ("stats edges.parquet out --scheduler 127.0.0.1:port", "tcp://HOST:8786"),
         ("stats edges.parquet out --treads 2", "--threads"),
     ],
 )

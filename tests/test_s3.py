@@ -99,6 +99,13 @@ def test_a_missing_bucket_is_an_error_and_is_not_made(server, bucket, capsys):
     assert not server.exists("no-such-bucket")
 
 
+@pytest.mark.parametrize("line", ["{url}/edges {bucket}/out", "{bucket}/edges {url}/out"])
+def test_a_password_in_a_url_is_not_printed(bucket, capsys, line):
+    url = bucket.replace("://", f"://dummy:{SECRET}@")
+    assert main(["stats", *line.format(url=url, bucket=bucket).split()]) == 2
+    assert SECRET not in "".join(capsys.readouterr())
+
+
 def test_no_work_directory_is_guessed_beside_a_bucket(server, client):
     server.mkdir("results")
     with pytest.raises(mg.InputError, match="--work-dir"):

@@ -129,18 +129,16 @@ class Checkpointer:
         if (manifest["identity"], manifest["checksum"]) != (self._identity, _checksum(manifest["calls"])):
             raise ValueError("the checkpoint is damaged, or another job's")
         records: set[Stored] = set()
-
-        def revive(name: str, saved: list[Any] | None, inner: list[Any]) -> _Call:
-            needed = [] if saved is None else list(records_of(self._reference(saved)))
-            records.update(needed)
-            return _Call(
-                name, None, saved, {record.file for record in needed}, [revive(*call) for call in inner]
-            )
-
-        root = revive(*manifest["calls"])
+        root = self._revive(records, *manifest["calls"])
         if not all(runner.map(_is_sound, records)):
             raise ValueError("a block of the checkpoint is damaged")
         return root
+
+    def _revive(self, records: set[Stored], name: str, saved: list[Any] | None, inner: list[Any]) -> _Call:
+        needed = [] if saved is None else list(records_of(self._reference(saved)))
+        records.update(needed)
+        calls = [self._revive(records, *call) for call in inner]
+        return _Call(name, None, saved, {record.file for record in needed}, calls)
 
     def _describe(self, held: Any) -> list[Any]:
         inner = [self._describe(piece) for piece in held.inner]

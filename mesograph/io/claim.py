@@ -94,7 +94,7 @@ class Claim:
                 if owner := _living_owner(url):
                     return owner
                 for leftover in names:
-                    if leftover.startswith(name):
+                    if name in (leftover, storage.draft_of(leftover)):
                         storage.remove(f"{self.folder}/{leftover}")
         return None
 

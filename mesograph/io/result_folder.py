@@ -94,6 +94,8 @@ def recover(out: str) -> None:
         _move_into_place(out, *found)
     for folder in _stagings(out):
         storage.remove(folder)
+    for name in filter(_is_report_draft, storage.names_in(out)):
+        storage.remove(f"{out}/{name}")
 
 
 def publish(
@@ -182,9 +184,13 @@ def _foreign(out: str, ours: set[str]) -> list[str]:
     for name in storage.names_in(out):
         if name in folders and name not in ours:
             found += [f"{name}/{inner}" for inner in storage.names_in(f"{out}/{name}")]
-        elif not name.startswith((STAGING, claim.PREFIX)):
+        elif not name.startswith((STAGING, claim.PREFIX)) and not _is_report_draft(name):
             found.append(name)
     return [path for path in found if path not in ours and path.rpartition("/")[2] not in LEFT_BY_THE_SYSTEM]
+
+
+def _is_report_draft(name: str) -> bool:
+    return storage.draft_of(name) == REPORT
 
 
 def _sizes(summary: Summary) -> dict[str, int]:

@@ -17,15 +17,21 @@ from mesograph.errors import InputError, MesographError, RunError
 
 _USER = re.compile(r"(?<=://)(?:[^\s/@:]*:\S*|[^\s/]+)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+_logins: set[str] = set()  # seen in URLs; a library's message may quote one without its scheme
 
 
 def redact(text: str) -> str:
     """`text` without the users, passwords and query strings of its URLs."""
-    return _QUERY.sub(r"\1", _USER.sub("", text))
+    _logins.update(_USER.findall(text))
+    text = _QUERY.sub(r"\1", _USER.sub("", text))
+    for login in tuple(_logins):
+        text = text.replace(login, "")
+    return text
 
 
 def locate(url: str | os.PathLike[str]) -> tuple[Any, str]:
     """The file system of `url` and its path there, with no listing remembered: others write there too."""
+    _logins.update(_USER.findall(os.fspath(url)))
     try:
         fs, path = fsspec.url_to_fs(os.fspath(url))
     except (ImportError, ValueError) as error:
@@ -98,6 +104,12 @@ def write_text(url: str, text: str) -> None:
         if draft != url:
             remove(draft)
         raise
+
+
+def draft_of(name: str) -> str | None:
+    """The file that `write_text` was killed while writing, if `name` is what it left."""
+    match = re.fullmatch(r"(.*)\.[0-9a-f]{16}\.draft", name)
+    return match[1] if match else None
 
 
 def move(source: str, target: str) -> None:

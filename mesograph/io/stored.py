@@ -214,7 +214,10 @@ def in_memory(value: T, written: Written | None = None) -> T:
                 written[loaded[leaf.key]] = leaf
         return loaded[leaf.key]
 
-    return map_leaves(load, value)
+    try:
+        return map_leaves(load, value)
+    finally:
+        loaded.clear()  # `load` refers to itself, so this would linger until the next collection
 
 
 def _aligned(size: int) -> NDArray[np.uint8]:

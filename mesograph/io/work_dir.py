@@ -82,7 +82,7 @@ class WorkDir:
     def _inherit(self) -> None:
         for name in storage.names_in(self.folder):
             folder = f"{self.folder}/{name}"
-            if name.startswith(f"{CHECKPOINT}."):
+            if storage.draft_of(name) == CHECKPOINT:
                 storage.remove(folder)
             elif name.startswith(BLOCKS) and storage.exists(f"{folder}/{UNFINISHED}"):
                 self._folders.append(folder)

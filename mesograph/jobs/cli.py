@@ -1,5 +1,7 @@
 """The command line. It imports little, so that --help is quick."""
 
+import atexit
+import gc
 import math
 import os
 import signal
@@ -10,7 +12,6 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -31,9 +32,9 @@ OTHER_COMMANDS = ("compare", "generate", "report", "export", "run", "submit", "d
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    # Otherwise OpenBLAS starts a thread for each core as it loads, only for them to be held idle.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        _tune_process()
+        arguments = sys.argv[1:]
     with _stopping_on_signals() as heard:
         try:
             _application(arguments[0] if arguments else None)(list(arguments), prog_name="mesograph")
@@ -43,6 +44,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 return 128 + heard[0]
             return int(ending.code or 0) if isinstance(ending, SystemExit) else _report(ending)
     return 0
+
+
+def _tune_process() -> None:
+    # Otherwise OpenBLAS starts a thread for each core as it loads, only for them to be held idle.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Much of a small job is the collector going over the libraries' objects, as they load and at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _report(error: BaseException) -> int:
@@ -72,7 +81,7 @@ def _application(chosen: str | None) -> typer.Typer:
     for name in [chosen] if chosen in names else names:
         if name in JOBS:
             application.command(name, help=PURPOSES[name])(_job_command(name))
-        elif find_spec(f"mesograph.jobs.commands.{name}"):
+        else:
             application.command(name)(import_module(f"mesograph.jobs.commands.{name}").command)
     return application
 

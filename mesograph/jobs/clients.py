@@ -11,6 +11,7 @@ import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
+from distributed.comm import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
@@ -84,11 +85,13 @@ def _connect(address: str, timeout: float) -> Iterator[Client]:
             "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY."
         )
     try:
-        client = Client(address, timeout=timeout, set_as_default=False)
-    except (ValueError, TypeError) as error:
+        get_address_host_port(address)
+    except (ValueError, NotImplementedError) as error:
         raise InputError(
             redact(f"Cannot use --scheduler {address} ({error}). Give an address such as tcp://HOST:8786.")
         ) from None
+    try:
+        client = Client(address, timeout=timeout, set_as_default=False)
     except (OSError, RuntimeError) as error:
         raise RunError(
             redact(f"Cannot reach the Dask scheduler at {address}: {error}\n")

@@ -13,6 +13,7 @@ from mesograph.jobs.options import InputOptions
 ERROR_OF_ESTIMATE = 1.3
 ALWAYS_FITS = 1 << 31  # below this, asking what the machine has takes too large a share of the time
 FEWEST_NODES = 0.1  # of those guessed from the rows, so that a log with many repeats is not refused wrongly
+TINY_ROWS = 10_000
 ROUNDED_TO = 100_000_000
 
 
@@ -24,6 +25,10 @@ class MemoryFit:
         self._size: GraphSize | None = guess_size(edges, options)
         if self._size is not None and self._size.guessed:
             self._size = self._size._replace(nodes=int(FEWEST_NODES * self._size.nodes), line_entries=0)
+
+    @property
+    def is_tiny(self) -> bool:
+        return self._size is not None and self._size.rows < TINY_ROWS
 
     def learn(self, graph: Graph) -> None:
         self._size = size_of(graph)._replace(line_entries=0)

@@ -62,7 +62,7 @@ def open_runner(
             crew = Crew(client, run.timeout, work.blocks, needed, plan.fit)
             runner: ThreadRunner = ClusterRunner(crew, work, progress)
         else:
-            runner = ThreadRunner(run.threads or _cores(), progress, work)
+            runner = ThreadRunner(run.threads or _default_threads(plan), progress, work)
         stack.enter_context(closing(runner))
         if plan.fit is not None:
             runner.check_fit(plan.fit)
@@ -96,7 +96,9 @@ def _given_client(run: RunOptions, client: Any) -> Any:
     return client
 
 
-def _cores() -> int:
+def _default_threads(plan: Plan) -> int:
+    if plan.fit is not None and plan.fit.is_tiny:
+        return 1  # loading Dask would take longer than the job
     from dask.system import CPU_COUNT
 
     return int(CPU_COUNT)
