@@ -138,7 +138,7 @@ def _gather_rows(shared_number: Held[Ids], span: slice, sources: list[Held[Rows]
         wanted = (number[rows.nodes] >= span.start) & (number[rows.nodes] < span.stop)
         lengths = np.diff(rows.indptr)
         entries = np.repeat(wanted, lengths)
-        values = [side[entries] if len(side) else side for side in (rows.weights, rows.reverse)]
+        values = [side[entries] if len(side) else side for side in rows[3:]]
         pieces.append((lengths[wanted], number[rows.indices[entries]], *values))
-    lengths, indices, weights, reverse = map(np.concatenate, zip(*pieces, strict=True))
-    return hold(Rows(span.start, np.concatenate([[0], np.cumsum(lengths)]), indices, weights, reverse))
+    lengths, *columns = map(np.concatenate, zip(*pieces, strict=True))
+    return hold(type(rows)(span.start, np.concatenate([[0], np.cumsum(lengths)]), *columns))

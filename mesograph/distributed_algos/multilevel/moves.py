@@ -121,9 +121,9 @@ class _Desk:
         self.totals: Floats = np.zeros(mass.shape)
         kernels.add_up(self.totals, mass, labels)
         self.ties: Singles = np.zeros(len(labels), np.float32)
-        self.woken = np.zeros(len(labels), bool)
-        self.spare = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
-        self.candidates = np.empty(len(labels), np.int32)
+        self.woken: Flags = np.zeros(len(labels), bool)
+        self.spare: Counts = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
+        self.candidates: Ids = np.empty(len(labels), np.int32)
 
     def move(self, links: Links, rows: Ids, turn: int) -> float:
         resolution, seed, within, _, terms = self.rules
@@ -136,7 +136,20 @@ class _Desk:
             within.get(),
             self.spare.copy(),
         )
-        return kernels.move_nodes(*links, rows, self.mass, resolution, *state, terms.get(), seed, turn, TURNS)
+        return kernels.move_nodes(
+            links.first,
+            links.indptr,
+            links.indices,
+            links.weights,
+            rows,
+            self.mass,
+            resolution,
+            *state,
+            terms.get(),
+            seed,
+            turn,
+            TURNS,
+        )
 
 
 def _sweep_whole(

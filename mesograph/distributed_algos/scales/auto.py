@@ -57,7 +57,7 @@ def _search(
     with runner.stage("communities"):
         level = first_level(graph, "modularity", runner)
         terrain, power = whole_terrain(level, component, runner)
-        split = runner.once(partial(best_split, terrain, seed, runner))
+        split = best_split(terrain, seed, runner)
         if k is not None:
             if split.significant.any() and k <= split.labels.max() + 1 <= 1.25 * k:
                 labels = settle(terrain.level, split.labels, k, seed, runner)

@@ -13,11 +13,13 @@ from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
 from mesograph.distributed_algos.scales.split import Split, best_split, mixed
-from mesograph.distributed_algos.scales.terrain import Terrain, between, insides
+from mesograph.distributed_algos.scales.terrain import Terrain, between, insides, some_regions
 
 # On a large graph even a slight pattern is significant. A scale that matters saves this many nats an edge.
 WORTHWHILE = 0.05
 MOST_FINER = 2
+# A sample of the communities, at least this large, shows whether to look inside them all.
+SAMPLE_ENTRIES, SAMPLE_COMMUNITIES = 1 << 19, 200
 
 
 def around(terrain: Terrain, middle: Scale, seed: int, runner: Runner) -> tuple[list[Scale], int]:
@@ -51,6 +53,11 @@ def _unchanged(fine: Ids, coarse: Ids) -> Flags:
 
 def _finer(terrain: Terrain, scale: Scale, seed: int, runner: Runner) -> Scale | None:
     inner = insides(terrain, scale.labels, runner)
+    step = min(inner.level.entries // SAMPLE_ENTRIES, scale.count // SAMPLE_COMMUNITIES)
+    if step >= 4:
+        sample = some_regions(inner, step, runner)
+        if not _evidence(sample, best_split(sample, seed, runner, quick=True), WORTHWHILE / 2):
+            return None
     split = best_split(inner, seed, runner, quick=True)
     evidence = _evidence(inner, split)
     finer = Scale(mixed(split.significant[scale.labels], split.labels, scale.labels), evidence)
@@ -74,11 +81,11 @@ def _coarser(terrain: Terrain, scale: Scale, seed: int, runner: Runner) -> list[
     return found
 
 
-def _evidence(terrain: Terrain, split: Split) -> dict[str, float]:
+def _evidence(terrain: Terrain, split: Split, least: float = WORTHWHILE) -> dict[str, float]:
     """Empty unless the regions' significant splits together make a scale that matters."""
     saving = float(split.saving[split.significant].sum())
     edges = terrain.weight.sum() / (2 * terrain.dispersion)
-    return {"description_length": saving} if saving > WORTHWHILE * edges else {}
+    return {"description_length": saving} if saving > least * edges else {}
 
 
 def inserted(scales: list[Scale], new: Scale) -> list[Scale]:
@@ -93,7 +100,7 @@ def inserted(scales: list[Scale], new: Scale) -> list[Scale]:
     nested = Scale(largest_first(labels), new.evidence)
     if (
         any(ratio(nested.count, scale.count) < DISTINCT for scale in scales)
-        or ratio(nested.count, new.count) >= DISTINCT
+        or ratio(nested.count, new.count) > 1.1
         or likeness(new.labels, nested.labels).mean() < 0.8
     ):
         return scales

@@ -7,25 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Flags, Floats, Ids, sum_by
+from mesograph.distributed_algos.arrays import Flags, Floats, Ids
 from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.multilevel.contraction import contract
-from mesograph.distributed_algos.multilevel.level import inner_weights
 from mesograph.distributed_algos.multilevel.moves import move
 from mesograph.distributed_algos.multilevel.optimiser import (
     SMALL_ENTRIES,
     connected,
     cycle,
     first_cycle,
-    numbered,
     optimise,
 )
 from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.scales.description import Fit, Tally, least_saving, lone_nodes, tally
+from mesograph.distributed_algos.scales.description import Fit, least_saving, tally
+from mesograph.distributed_algos.scales.ladder import ENOUGH, best_cut, ladder
 from mesograph.distributed_algos.scales.terrain import Terrain
-
-LOWEST_RESOLUTION = 0.2
-ENOUGH = 2e-3
 
 
 class Split(NamedTuple):
@@ -39,21 +34,18 @@ class Split(NamedTuple):
         return self.saving > least_saving(len(self.saving))
 
 
-class Rung(NamedTuple):
-    groups: Ids  # of the rung below
-    counts: Tally
-
-
 def best_split(terrain: Terrain, seed: int, runner: Runner, *, quick: bool = False) -> Split:
     """The best split of each region, whether or not it beats leaving it whole.
 
     A `quick` search of a large graph gives up where splits are plainly poor, and refines less.
     """
+    return runner.drive(partial(_best_split, terrain, seed, quick), terrain.level.entries)
+
+
+def _best_split(terrain: Terrain, seed: int, quick: bool, runner: Runner) -> Split:
     level = terrain.level
     small = level.entries < SMALL_ENTRIES
-    rungs = runner.once(partial(_ladder, terrain, 2**0.5 if small else 3.0, seed, runner))
-    labels, rough = _best_cut(terrain, rungs)
-    del rungs
+    labels, rough = best_cut(terrain, ladder(terrain, seed, runner))
     if quick and not small and not _promising(rough):
         whole = np.full(len(terrain.weight), -np.inf)
         return Split(terrain.region, whole, whole)
@@ -116,54 +108,3 @@ def better(terrain: Terrain, first: Split, second: Split) -> Split:
 def mixed(choose: Flags, chosen: Ids, other: Ids) -> Ids:
     """The communities of `chosen` where `choose` is set, and those of `other` elsewhere."""
     return largest_first(np.where(choose, chosen + other.max() + 1, other))
-
-
-def _ladder(terrain: Terrain, step: float, seed: int, runner: Runner) -> list[Rung]:
-    """Nested partitions, fine to coarse: merge communities while the resolution falls."""
-    level, counts = terrain.level, lone_nodes(terrain)
-    # Two neighbours join below about nodes / degree. Starting well under that lets whole groups form at once.
-    resolution = max(float(np.bincount(terrain.region).max()) * level.nodes / max(level.entries, 1) / 16, 8.0)
-    rungs = [Rung(np.arange(level.nodes, dtype=np.int32), counts)]
-    while resolution >= LOWEST_RESOLUTION and level.nodes > len(terrain.weight):
-        runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
-        alone = np.arange(level.nodes, dtype=np.int32)
-        labels = move(
-            level, alone, resolution, seed + len(rungs), runner, enough=ENOUGH * level.weight
-        ).labels
-        groups, _ = numbered(labels, labels)
-        resolution /= step
-        if groups.max() + 1 < level.nodes:
-            level = contract(level, groups, runner)
-            counts = counts.merged(groups, inner_weights(level, alone[: level.nodes], runner))
-            rungs.append(Rung(groups, counts))
-    return rungs[1:] or rungs
-
-
-def _best_cut(terrain: Terrain, rungs: list[Rung]) -> tuple[Ids, Fit]:
-    """Cut the tree of merges, each branch at its own height: no one resolution suits sizes far apart."""
-    fits = [Fit(terrain, rung.counts) for rung in rungs]
-    savings = np.array([np.where(fit.groups > 1, fit.saving(), -np.inf) for fit in fits])
-    level_cut = savings.argmax(axis=0)
-    near = _cut(
-        terrain, rungs, [level_cut[rung.counts.region] == height for height, rung in enumerate(rungs)]
-    )[1]
-    best = fits[0].shares(near)
-    keep = [np.ones(len(best), bool)]
-    for rung, fit in zip(rungs[1:], fits[1:], strict=True):
-        own, children = fit.shares(near), sum_by(rung.groups, best)
-        keep.append((own >= children) & (fit.groups > 1)[rung.counts.region])
-        best = np.where(keep[-1], own, children)
-    return _cut(terrain, rungs, keep)
-
-
-def _cut(terrain: Terrain, rungs: list[Rung], keep: list[Flags]) -> tuple[Ids, Fit]:
-    """The partition in which each node has the highest of its groups that `keep` marks."""
-    labels = np.full(len(keep[-1]), -1, np.int32)
-    kept, count = [], 0
-    for rung, marked in zip(reversed(rungs), reversed(keep), strict=True):
-        new = np.flatnonzero(marked & (labels < 0))
-        labels[new] = count + np.arange(len(new))
-        count += len(new)
-        kept.append([column[new] for column in rung.counts])
-        labels = labels[rung.groups]
-    return labels, Fit(terrain, Tally(*map(np.concatenate, zip(*kept, strict=True))))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from mesograph.distributed_algos.arrays import Ids
@@ -18,6 +18,7 @@ from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs, eigenpai
 from mesograph.distributed_algos.spectral.gaps import Gap, find_gaps, significant_plateaus
 from mesograph.distributed_algos.spectral.kmeans import kmeans_labels
 from mesograph.distributed_algos.spectral.matrices import Matrix, graph_operator
+from mesograph.distributed_algos.spectral.operator import Operator
 
 # An embedding has at most this many columns, unless it is small all the same.
 WIDEST_EMBEDDING, SMALL_EMBEDDING = 128, 1 << 22
@@ -40,8 +41,10 @@ class Surveyor:
         self.pairs: Eigenpairs | None = None
         self.plateaus: list[Gap] = []
         self.gaps: list[Gap] = []
-        with runner.stage("spectral density"):
-            self.operator = graph_operator(graph, matrix, runner)
+
+    @cached_property
+    def operator(self) -> Operator:
+        return graph_operator(self.graph, self.matrix, self.runner)
 
     def can_embed(self, count: int) -> bool:
         return count <= WIDEST_EMBEDDING or count * self.graph.nodes <= SMALL_EMBEDDING

@@ -13,6 +13,7 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles, sum_by
 from mesograph.distributed_algos.compiled import kernel
+from mesograph.distributed_algos.graph import BlockGraph, subgraph
 from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.level import (
     Level,
@@ -58,6 +59,17 @@ def insides(terrain: Terrain, labels: Ids, runner: Runner) -> Terrain:
     """Each community as a region of its own."""
     level = _select(terrain.level, labels, runner, inside=True)
     return _with_null_model(level, labels, terrain.dispersion, runner)
+
+
+def some_regions(terrain: Terrain, step: int, runner: Runner) -> Terrain:
+    """Every `step`th region."""
+    level, keep = terrain.level, terrain.region % step == 0
+    part = subgraph(BlockGraph(level.blocks, level.bounds, False, level.entries), keep, runner)
+    weight = terrain.weight[::step]
+    level = Level(
+        part.blocks, part.bounds, part.entries, runner.share(level.mass.get()[keep]), float(weight.sum())
+    )
+    return Terrain(level, terrain.region[keep] // step, weight, terrain.dispersion)
 
 
 def between(terrain: Terrain, labels: Ids, runner: Runner) -> Terrain:
