@@ -67,8 +67,9 @@ class Stored:
             fs, path = storage.locate(self.file.url)
             with fs.open(path, "rb", cache_type="none") as file:
                 file.seek(self.offset)
-                cache.account.read += file.readinto(record.data)
-        if xxhash.xxh3_64_intdigest(record.data) != self.checksum:
+                found = file.readinto(record.data)
+        cache.account.read += found
+        if found != self.size or xxhash.xxh3_64_intdigest(record.data) != self.checksum:
             raise RunError(f"The work file {storage.redact(self.file.url)} is damaged. Run the job again.")
         return record
 

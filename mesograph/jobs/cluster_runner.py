@@ -14,7 +14,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import dask
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -117,7 +117,7 @@ class ClusterRunner(ThreadRunner):
             ((result, seconds),) = self.map(lanes.run_alone, [job])
         self.seconds["on one worker"] -= sum(seconds.values())
         self.seconds |= seconds
-        return result
+        return cast(T, result)
 
     def take_over(self, value: T) -> T:
         return value  # what is in this process's memory is written when a round first needs it
