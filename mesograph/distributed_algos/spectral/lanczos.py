@@ -5,7 +5,6 @@ many, its pairs are locked and another run searches what is orthogonal to them, 
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -73,10 +72,13 @@ def least_nodes(count: int) -> int:
 def solve(problem: Problem, polynomial: Polynomial, runner: Runner) -> State:
     """The last state has the pairs in `locked`. If it has not converged, they are the best so far."""
 
-    start: Callable[[], State] = partial(
-        _start_run, problem, polynomial, State(None, Pairs(np.empty(0), np.empty(0), [])), runner
-    )
-    return runner.iterate(start, partial(_step, problem, runner), lambda state: state.run is None)
+    def start() -> State:
+        return _start_run(problem, polynomial, State(None, Pairs(np.empty(0), np.empty(0), [])), runner)
+
+    def step(state: State) -> State:
+        return _step(problem, runner, state)
+
+    return runner.iterate(start, step, lambda state: state.run is None)
 
 
 def _panels(vectors: int) -> int:
