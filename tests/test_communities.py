@@ -94,12 +94,10 @@ def test_only_covariance_sees_a_false_scale_in_the_clique_circle(matrix, expecte
     )
 
 
-@pytest.mark.parametrize(("matrix", "expected"), [("correlation", [4]), ("covariance", [2])])
+@pytest.mark.parametrize(("matrix", "expected"), [("correlation", 4), ("covariance", 2)])
 def test_karate_splits_as_in_the_paper(matrix, expected):
-    assert (
-        counts(mg.communities(nx.karate_club_graph(), unweighted=True, method="spectral", matrix=matrix))
-        == expected
-    )
+    result = mg.communities(nx.karate_club_graph(), unweighted=True, method="spectral", matrix=matrix)
+    assert result.summary["communities"] == expected
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,10 @@ def test_the_profile_agrees_with_networkx(seed):
     labels = largest_first(np.random.default_rng(seed).integers(0, 4, 40))
     found = profile(block_graph(source, blocks=3), labels, RUNNER)
     assert found.modularity == pytest.approx(nx.community.modularity(source, as_sets(labels)), abs=1e-12)
+    internal, participation = (
+        np.concatenate([block.get()[name] for block in found.node_columns])
+        for name in ("internal_strength", "participation")
+    )
     both_ways = nx.MultiGraph()
     both_ways.add_nodes_from(source)
     both_ways.add_weighted_edges_from(source.edges(data="weight"))
@@ -122,7 +126,7 @@ def test_the_profile_agrees_with_networkx(seed):
         assert found.internal_weight[label] == pytest.approx(inside.size("weight"))
         assert found.conductance[label] == pytest.approx(nx.conductance(both_ways, nodes, weight="weight"))
         strength = dict(inside.degree(weight="weight"))
-        assert found.internal_strength[list(strength)] == pytest.approx(list(strength.values()))
+        assert internal[list(strength)] == pytest.approx(list(strength.values()))
         received = dict((inside.in_degree if seed & 1 else inside.degree)(weight="weight"))
         top = [received[node] for node in found.top_nodes[label] if node >= 0]
         assert top == pytest.approx(sorted(received.values(), reverse=True)[:5])
@@ -130,7 +134,7 @@ def test_the_profile_agrees_with_networkx(seed):
     ties = (matrix + matrix.T if seed & 1 else matrix + np.diag(matrix.diagonal())) @ np.eye(4)[labels]
     linked = ties.sum(axis=1) > 0
     shares = ties[linked] / ties[linked].sum(axis=1, keepdims=True)
-    assert found.participation[linked] == pytest.approx(1 - (shares**2).sum(axis=1))
+    assert participation[linked] == pytest.approx(1 - (shares**2).sum(axis=1))
 
 
 def test_rounds_on_a_cluster_give_the_labels_that_one_thread_gives(cluster_runner):

@@ -12,6 +12,14 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 
 
+CHUNK = 1 << 18
+
+
 def sum_by(labels: NDArray[Any], values: NDArray[Any], groups: int = 0) -> Floats:
     """The total of `values` for each label."""
-    return np.asarray(np.bincount(labels, values, groups), np.float64)
+    totals = np.zeros(max(groups, int(labels.max(initial=-1)) + 1))
+    for start in range(0, len(labels), CHUNK):  # NumPy widens the labels, which is dear all at once
+        np.add.at(
+            totals, labels[start : start + CHUNK], values[start : start + CHUNK].astype(float, copy=False)
+        )
+    return totals

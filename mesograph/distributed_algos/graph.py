@@ -72,26 +72,45 @@ def spans(bounds: Counts) -> list[slice]:
     return [slice(first, last) for first, last in pairwise(bounds.tolist())]
 
 
+def end_to_end(pieces: list[Held[NDArray[Any]]], bounds: Counts) -> NDArray[Any]:
+    """The blocks' values for their nodes, in the driver, which never holds them twice."""
+    first = pieces[0].get()
+    whole = np.empty((bounds[-1], *first.shape[1:]), first.dtype)
+    for piece, span in zip(pieces, spans(bounds), strict=True):
+        whole[span] = piece.get()
+    return whole
+
+
 def row_lengths(graph: BlockGraph, runner: Runner) -> Ids:
     """Each node's neighbours in either direction, itself among them if it has a loop."""
-    return np.concatenate(runner.map(_row_lengths, graph.blocks))
+    return end_to_end(runner.map(_row_lengths, graph.blocks), graph.bounds)
 
 
-def _row_lengths(block: Held[Rows]) -> Ids:
-    return np.diff(block.get().indptr).astype(np.int32)
+def _row_lengths(block: Held[Rows]) -> Held[Ids]:
+    return hold(np.diff(block.get().indptr).astype(np.int32))
 
 
 def strengths(graph: BlockGraph, runner: Runner) -> Strengths:
-    sums = np.concatenate(runner.map(_block_strengths, graph.blocks), axis=1)
-    outgoing = sums[0].copy()
-    return Strengths(outgoing, sums[1].copy() if graph.directed else outgoing, sums[2].copy())
+    outgoing, incoming, loops = zip(
+        *runner.map(partial(_held_strengths, graph.directed), graph.blocks), strict=True
+    )
+    sums = end_to_end(list(outgoing), graph.bounds)
+    all_loops = np.zeros(graph.nodes)  # its pages cost nothing until they are written
+    for piece, span in zip(loops, spans(graph.bounds), strict=True):
+        if piece is not None:
+            all_loops[span] = piece.get()
+    return Strengths(sums, end_to_end(list(incoming), graph.bounds) if graph.directed else sums, all_loops)
 
 
-def _block_strengths(block: Held[Rows]) -> Floats:
-    rows = block.get()
+def _held_strengths(directed: bool, block: Held[Rows]) -> tuple[Held[Floats] | None, ...]:
+    outgoing, incoming, loops = block_strengths(block.get())
+    return hold(outgoing), hold(incoming) if directed else None, hold(loops) if loops.any() else None
+
+
+def block_strengths(rows: Rows) -> Strengths:
     sums = np.zeros((3, len(rows.indptr) - 1))
     _sum_rows(*rows, sums)
-    return sums
+    return Strengths(sums[0], sums[1 if len(rows.reverse) else 0], sums[2])
 
 
 @kernel

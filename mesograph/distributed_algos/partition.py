@@ -6,13 +6,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids, sum_by
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.compiled import kernel, weight_at
-from mesograph.distributed_algos.graph import BlockGraph, Rows, Strengths, strengths
+from mesograph.distributed_algos.graph import BlockGraph, Rows, spans
 from mesograph.distributed_algos.multilevel.contraction import merge_groups
+from mesograph.distributed_algos.multilevel.kernels import add_up
 from mesograph.distributed_algos.multilevel.level import Links
 from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.stats import block_degrees
 
 TOP_NODES = 5
 
@@ -28,29 +31,23 @@ class Profile(NamedTuple):
     modularity: float
     top_nodes: Ids  # a row for each community, filled up with −1
     between: list[Held[Links]]  # the graph of communities: sums of A, with a row for each community
-    internal_strength: Floats  # of each node; empty unless asked for
-    participation: Floats
+    node_columns: list[Held[dict[str, NDArray[Any]]]]  # for each block; empty unless asked for
 
 
-def profile(
-    graph: BlockGraph, labels: Ids, runner: Runner, *, of_nodes: bool = True, sums: Strengths | None = None
-) -> Profile:
-    """Labels are numbered from 0. `sums` are the graph's strengths, if they are at hand."""
-    sums = sums or strengths(graph, runner)
+def profile(graph: BlockGraph, labels: Ids, runner: Runner, *, of_nodes: bool = True) -> Profile:
+    """Labels are numbered from 0."""
     sizes = np.bincount(labels)
     count = len(sizes)
-    task = partial(_node_ties, runner.share(labels), count, of_nodes)
-    inward, internal, participation = map(
-        np.concatenate, zip(*(t.get() for t in runner.map(task, graph.blocks)), strict=True)
-    )
-    top_nodes = np.full((count, TOP_NODES), -1, np.int32)
-    _strongest(labels, inward, top_nodes)
+    task = partial(_node_ties, runner.share(labels), count, graph.directed, of_nodes)
+    ties, node_columns = zip(*runner.map(task, graph.blocks), strict=True)
+    totals = np.zeros((count, 3 if graph.directed else 2))
+    top_nodes, top_ties = np.full((count, TOP_NODES), -1, np.int32), np.full((count, TOP_NODES), -1.0)
+    for held, span in zip(ties, spans(graph.bounds), strict=True):
+        add_up(totals, held.get(), labels[span])
+        _strongest(span.start, labels, held.get(), top_nodes, top_ties)
+    del ties
 
-    inner, outgoing = sum_by(labels, inward), sum_by(labels, sums.outgoing)
-    if graph.directed:
-        incoming = sum_by(labels, sums.incoming)
-    else:
-        incoming = outgoing = outgoing + sum_by(labels, sums.loops)
+    inner, outgoing, incoming = (totals[:, column].copy() for column in (0, 1, -1))
     total = float(outgoing.sum())
     modularity = (
         float(inner.sum() / total - ((outgoing / total) * (incoming / total)).sum()) if total else 0.0
@@ -70,8 +67,7 @@ def profile(
         modularity,
         top_nodes,
         between,
-        internal,
-        participation,
+        list(node_columns),
     )
 
 
@@ -115,13 +111,21 @@ def _forward(block: Held[Any]) -> Links:
 
 
 def _node_ties(
-    labels: Held[Ids], count: int, of_nodes: bool, block: Held[Rows]
-) -> Held[tuple[Floats, Floats, Floats]]:
-    rows = block.get()
+    labels: Held[Ids], count: int, directed: bool, of_nodes: bool, block: Held[Rows]
+) -> tuple[Held[Floats], Held[dict[str, NDArray[Any]]]]:
+    """For each node, what it receives from its community and its strengths; and its columns, if wanted."""
+    rows, known = block.get(), block_degrees(directed, block)
     inward = np.empty(len(rows.indptr) - 1)
     internal, participation = (np.zeros(len(inward) * of_nodes) for _ in range(2))
     _sum_ties(*rows, labels.get(), np.zeros(count), inward, internal, participation)
-    return hold((inward, internal, participation))
+    columns = {
+        "degree": known.degree,
+        "strength": known.strength,
+        "internal_strength": internal,
+        "participation": participation,
+    }
+    ties = np.column_stack([inward, known.out_strength, known.in_strength][: 2 + directed])
+    return hold(ties), hold(columns if of_nodes else {})
 
 
 @kernel
@@ -165,13 +169,14 @@ def _sum_ties(
 
 
 @kernel
-def _strongest(labels: Ids, score: Floats, top: Ids) -> None:
-    for node in range(len(labels)):
-        best = top[labels[node]]
-        place = len(best)
-        while place > 0 and (best[place - 1] < 0 or score[best[place - 1]] < score[node]):
+def _strongest(first: int, labels: Ids, ties: Floats, top: Ids, top_ties: Floats) -> None:
+    for row in range(len(ties)):
+        community, tie = labels[first + row], ties[row, 0]
+        place = TOP_NODES
+        while place > 0 and top_ties[community, place - 1] < tie:
             place -= 1
-            if place + 1 < len(best):
-                best[place + 1] = best[place]
-        if place < len(best):
-            best[place] = node
+            if place + 1 < TOP_NODES:
+                top[community, place + 1] = top[community, place]
+                top_ties[community, place + 1] = top_ties[community, place]
+        if place < TOP_NODES:
+            top[community, place], top_ties[community, place] = first + row, tie

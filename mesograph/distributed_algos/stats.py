@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
-from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids, sum_by
+from mesograph.distributed_algos.graph import BlockGraph, Rows, Strengths, block_strengths, strengths
 from mesograph.distributed_algos.runner import Held, Runner
 
 
@@ -30,12 +30,35 @@ class LineGraphSize(NamedTuple):
 
 
 def degrees(graph: BlockGraph, runner: Runner) -> Degrees:
-    outgoing, incoming, loops = strengths(graph, runner)
-    out_degree, in_degree = _arcs(graph, runner)
-    if graph.directed:
+    return _degrees(strengths(graph, runner), *_arcs(graph, runner), graph.directed)
+
+
+def block_degrees(directed: bool, block: Held[Rows]) -> Degrees:
+    """Inside a round, those of one block's nodes."""
+    leaving, entering = _block_arcs(block).astype(np.int64)
+    return _degrees(block_strengths(block.get()), leaving, entering, directed)
+
+
+def _degrees(sums: Strengths, out_degree: Counts, in_degree: Counts, directed: bool) -> Degrees:
+    outgoing, incoming, loops = sums
+    if directed:
         return Degrees(out_degree + in_degree, outgoing + incoming, in_degree, out_degree, incoming, outgoing)
     degree, strength = out_degree + (loops > 0), outgoing + loops
     return Degrees(degree, strength, degree, degree, strength, strength)
+
+
+def degree_counts(graph: BlockGraph, runner: Runner) -> tuple[Counts, Counts]:
+    """The degrees that occur, and how many nodes have each."""
+    found, counts = map(
+        np.concatenate, zip(*runner.map(partial(_degree_counts, graph.directed), graph.blocks), strict=True)
+    )
+    degree, which = np.unique(found, return_inverse=True)
+    return degree, sum_by(which, counts).astype(np.int64)
+
+
+def _degree_counts(directed: bool, block: Held[Rows]) -> tuple[Counts, Counts]:
+    nodes = np.bincount(block_degrees(directed, block).degree)
+    return np.flatnonzero(nodes), nodes[nodes > 0]
 
 
 def _arcs(graph: BlockGraph, runner: Runner) -> tuple[Counts, Counts]:

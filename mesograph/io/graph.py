@@ -64,20 +64,42 @@ def _names_frame(names: Held[pa.Table], span: slice) -> Any:
     return names.get().to_pandas().set_axis(range(span.start, span.stop))
 
 
-def node_table(graph: Graph, columns: Mapping[str, NDArray[Any]], runner: Runner) -> list[Held[pa.Table]]:
-    """Each node's id, with `side` and `label` where there are any, and its value in each column."""
+class Coded(NamedTuple):
+    """A column given as a label for each node and a value for each label."""
+
+    labels: Ids
+    values: NDArray[Any]
+
+
+def node_table(
+    graph: Graph,
+    columns: Mapping[str, NDArray[Any] | Coded],
+    runner: Runner,
+    more: Sequence[Held[dict[str, NDArray[Any]]]] = (),
+) -> list[Held[pa.Table]]:
+    """Each node's id, with `side` and `label` where there are any, and its value in each column.
+
+    `more` has further columns for each block, which are with the workers already.
+    """
+
+    def cut(column: NDArray[Any] | Coded, span: slice) -> NDArray[Any]:
+        return column.values[column.labels[span]] if isinstance(column, Coded) else column[span]
+
     values = [
-        runner.share([column[span] for column in columns.values()]) for span in spans(graph.structure.bounds)
+        [
+            runner.share({name: cut(column, span) for name, column in columns.items()}),
+            *more[block : block + 1],
+        ]
+        for block, span in enumerate(spans(graph.structure.bounds))
     ]
-    return runner.map(partial(_beside_names, list(columns)), graph.names, values)
+    return runner.map(_beside_names, graph.names, values)
 
 
-def _beside_names(
-    columns: list[str], names: Held[pa.Table], values: Held[list[NDArray[Any]]]
-) -> Held[pa.Table]:
+def _beside_names(names: Held[pa.Table], values: list[Held[dict[str, NDArray[Any]]]]) -> Held[pa.Table]:
     table = names.get()
-    for name, column in zip(columns, values.get(), strict=True):
-        table = table.append_column(name, as_arrow(column))
+    for held in values:
+        for name, column in held.get().items():
+            table = table.append_column(name, as_arrow(column))
     return hold(table)
 
 

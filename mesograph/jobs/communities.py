@@ -17,9 +17,8 @@ from mesograph.distributed_algos.scales.methods import multilevel_scales, spectr
 from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
 from mesograph.distributed_algos.scales.terrain import whole_terrain
 from mesograph.distributed_algos.scales.update import Updater
-from mesograph.distributed_algos.stats import degrees
 from mesograph.io.arrow import as_arrow
-from mesograph.io.graph import Graph, node_table
+from mesograph.io.graph import Coded, Graph, node_table
 from mesograph.jobs.community_tables import check_count, community_tables, scales_summary
 from mesograph.jobs.options import CommunitiesOptions
 from mesograph.jobs.outcome import Outcome
@@ -40,16 +39,10 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
         kept = keep_ids(previous, found.labels) if previous is not None else None
         ids = kept.ids if kept else [np.arange(scale.count) for scale in found.scales]
         communities, edges, profiles = community_tables(graph, found.labels, found.recommended, runner, ids)
-        chosen, counts = profiles[found.recommended], degrees(graph.structure, runner)
-        scales = {f"scale_{index + 1}": ids[index][labels] for index, labels in enumerate(found.labels)}
-        columns = {
-            "community": scales[f"scale_{found.recommended + 1}"],
-            **scales,
-            "degree": counts.degree,
-            "strength": counts.strength,
-            "internal_strength": chosen.internal_strength,
-            "participation": chosen.participation,
+        scales = {
+            f"scale_{index + 1}": Coded(labels, ids[index]) for index, labels in enumerate(found.labels)
         }
+        columns: dict[str, Coded | Floats] = {"community": scales[f"scale_{found.recommended + 1}"], **scales}
         if stability:
             columns["stability"] = stability[found.recommended]
             means = [
@@ -58,7 +51,7 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
             ]
             communities = communities.append_column("stability", as_arrow(np.concatenate(means)))
         tables = {
-            "nodes": node_table(graph, columns, runner),
+            "nodes": node_table(graph, columns, runner, profiles[found.recommended].node_columns),
             "communities": [runner.share(communities)],
             "community_edges": edges,
         }

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.components import in_tiny_component
-from mesograph.distributed_algos.graph import strengths
 from mesograph.distributed_algos.multilevel.level import Links
 from mesograph.distributed_algos.partition import Profile, parents, profile
 from mesograph.distributed_algos.runner import Held, Runner, hold
@@ -33,11 +32,11 @@ def community_tables(
     Scales go from coarse to fine. `ids` gives each community's id at each scale, where that is not its label.
     """
     structure = graph.structure
-    sums = strengths(structure, runner)
+
     ids = ids or [np.arange(int(labels.max()) + 1) for labels in scales]
     tables, edges, profiles = [], [], []
     for index, labels in enumerate(scales):
-        found = profile(structure, labels, runner, of_nodes=index == recommended, sums=sums)
+        found = profile(structure, labels, runner, of_nodes=index == recommended)
         count = len(found.sizes)
         parent = (
             as_arrow(ids[index - 1][parents(labels, scales[index - 1])])

@@ -19,7 +19,6 @@ from mesograph.distributed_algos.overlap.levels import Communities
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
 from mesograph.distributed_algos.partition import Profile
 from mesograph.distributed_algos.runner import Held, Runner, hold
-from mesograph.distributed_algos.stats import degrees
 from mesograph.io.arrow import as_arrow, as_table
 from mesograph.io.graph import Graph, node_table
 from mesograph.jobs.community_tables import community_tables
@@ -60,18 +59,15 @@ def overlap_tables(
         "pattern": _pattern_names().take(as_arrow(np.concatenate(pattern))),
     }
     tables["communities"] = [runner.share(as_table(columns))]
-    counts = degrees(structure, runner)
+
     scales = {f"scale_{index + 1}": ids[index][labels] for index, labels in enumerate(primaries)}
     of_nodes: dict[str, NDArray[Any]] = {
         "community": ids[-1][finest.primary],
         "memberships": finest.cover.counts,
         **scales,
-        "degree": counts.degree,
-        "strength": counts.strength,
-        "internal_strength": profiles[-1].internal_strength,
         "start": start,
     }
-    tables["nodes"] = node_table(graph, of_nodes, runner)
+    tables["nodes"] = node_table(graph, of_nodes, runner, profiles[-1].node_columns)
     found = np.bincount(pattern[-1], minlength=len(PATTERNS)).tolist()
     return tables, profiles, dict(zip(PATTERNS, found, strict=True))
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mesograph.distributed_algos.components import in_tiny_component
 from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.stats import assortativity, degrees, line_graph_size
+from mesograph.distributed_algos.stats import assortativity, degree_counts, degrees, line_graph_size
 from mesograph.io.arrow import as_table
 from mesograph.io.graph import Graph, node_table
 from mesograph.jobs import memory
@@ -44,9 +44,8 @@ def run(graph: Graph, options: StatsOptions, runner: Runner) -> Outcome:
 
 def degree_table(graph: Graph, runner: Runner) -> pa.Table:
     """How many nodes have each degree that occurs."""
-    nodes = np.bincount(degrees(graph.structure, runner).degree)
-    degree = np.flatnonzero(nodes)
-    return as_table({"degree": degree, "nodes": nodes[degree]})
+    degree, nodes = degree_counts(graph.structure, runner)
+    return as_table({"degree": degree, "nodes": nodes})
 
 
 def _spread(values: NDArray[Any]) -> dict[str, float]:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, sum_by
-from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
+from mesograph.distributed_algos.graph import BlockGraph, Rows, end_to_end, strengths
 from mesograph.distributed_algos.multilevel import kernels
 from mesograph.distributed_algos.runner import Held, Runner, hold
 
@@ -62,22 +62,28 @@ def first_level(
 
     Weights are scaled to a mean of 1 and rounded to single precision, so their unit changes nothing.
     """
-    sums = strengths(graph, runner)
-    strength = np.column_stack([sums.outgoing, sums.incoming][: 1 + graph.directed])
+    outgoing, incoming, loops = strengths(graph, runner)
+    looped = bool(loops.any())
     loop_factor = 2.0 if objective == "modularity" and not graph.directed else 1.0  # as NetworkX counts loops
-    unit = float(strength[:, 0].sum()) / max(graph.entries, 1) or 1.0
-    strength = ((strength + (loop_factor - 1) * sums.loops[:, None]) / unit).astype(np.float32).astype(float)
-    total = strength[:, 0].sum() if component is None else sum_by(component, strength[:, 0])[component]
+    unit = float(outgoing.sum()) / max(graph.entries, 1) or 1.0
+    mass = np.column_stack([outgoing, incoming]) if graph.directed else outgoing[:, None]
+    if looped:
+        mass += (loop_factor - 1) * loops[:, None]
+    del outgoing, incoming, loops
+    mass /= unit
+    mass[:] = mass.astype(np.float32)
+    total = mass[:, 0].sum() if component is None else sum_by(component, mass[:, 0])[component]
     total = np.maximum(total, np.finfo(float).tiny).reshape(-1, 1)
     rescale = np.empty((0, 1))
     if objective == "correlation":
-        spread = np.sqrt(strength * np.maximum(1 - strength / total, 0))
+        spread = np.sqrt(mass * np.maximum(1 - mass / total, 0))
         rescale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        strength *= rescale
+        mass *= rescale
     blocks: list[Held[Any]] = graph.blocks
-    if len(rescale) or sums.loops.any() or any(runner.map(_is_weighted, graph.blocks)):
+    if len(rescale) or looped or any(runner.map(_is_weighted, graph.blocks)):
         blocks = runner.map(partial(_symmetrise, unit, loop_factor, runner.share(rescale)), graph.blocks)
-    mass = on_grid(strength / np.sqrt(total))
+    mass /= np.sqrt(total)
+    round_to_grid(mass)
     return Level(blocks, graph.bounds, graph.entries, runner.share(mass), expected_weight(mass, component))
 
 
@@ -87,10 +93,12 @@ def expected_weight(mass: Floats, labels: Ids | None) -> float:
     return float((totals[:, 0] * totals[:, -1]).sum())
 
 
-def on_grid(mass: Floats) -> Floats:
-    """Round masses up so that every sum of them is exact, in any order."""
+def round_to_grid(mass: Floats) -> None:
+    """Round masses up, in place, so that every sum of them is exact in any order."""
     step = math.ldexp(1.0, math.frexp(float(mass.sum()))[1] - 51)
-    return np.ceil(mass / step) * step
+    mass /= step
+    np.ceil(mass, out=mass)
+    mass *= step
 
 
 def _is_weighted(block: Held[Rows]) -> bool:
@@ -123,14 +131,14 @@ def group_sums(labels: Ids, values: Floats) -> Floats:
 
 def inner_weights(level: Level, labels: Ids, runner: Runner) -> Floats:
     """Each node's weight to its own community, its loop included."""
-    return np.concatenate(runner.map(partial(_inner_weights, runner.share(labels)), level.blocks))
+    return end_to_end(runner.map(partial(_inner_weights, runner.share(labels)), level.blocks), level.bounds)
 
 
-def _inner_weights(labels: Held[Ids], block: Held[Any]) -> Floats:
+def _inner_weights(labels: Held[Ids], block: Held[Any]) -> Held[Floats]:
     links = links_of(block)
     inner = np.empty(len(links.indptr) - 1)
     kernels.inner_weights(*links, labels.get(), inner)
-    return inner
+    return hold(inner)
 
 
 def quality(level: Level, labels: Ids, resolution: float, runner: Runner) -> float:

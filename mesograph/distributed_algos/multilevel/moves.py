@@ -21,7 +21,7 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 TURNS = 2
 MOST_SWEEPS = 40
 NO_COUNTS: Counts = np.empty(0, np.int64)
-NO_TERMS: Singles = np.empty((0, 3), np.float32)
+
 Bits = NDArray[np.uint8]
 
 
@@ -30,7 +30,7 @@ class Rules(NamedTuple):
     seed: int
     within: Held[Ids]  # the partition to refine, or empty
     keep_count: bool
-    terms: Held[Singles]  # a row for each node, of the community named after it, or empty
+    terms: Held[tuple[Ids, Singles]] | None  # the communities' names, and a row for each
 
 
 class Moves(NamedTuple):
@@ -60,12 +60,14 @@ def move(
     Labels come back named after nodes, with gaps. With `keep_count`, no community is made or emptied.
     With `terms`, a row `(a, b, c)` for each community, a node scores `a × tie − b × expected tie + c` there.
     """
-    node_terms = runner.share(NO_TERMS if terms is None else terms.astype(np.float32)[labels])
-    labels = _named_after_members(labels)
+    member = np.zeros(int(labels.max()) + 1, np.int32)
+    member[labels] = np.arange(len(labels), dtype=np.int32)  # the last of each community's nodes
+    labels = member[labels]
+    named_terms = None if terms is None else runner.share((member, terms.astype(np.float32)))
     waiting = np.ones(level.nodes, bool) if waiting is None else waiting
     nothing, gain = runner.share(NO_IDS), 0.0
     for sweep in range(MOST_SWEEPS):
-        rules = Rules(resolution, seed * MOST_SWEEPS + sweep, nothing, keep_count, node_terms)
+        rules = Rules(resolution, seed * MOST_SWEEPS + sweep, nothing, keep_count, named_terms)
         labels, waiting, gained = _sweep(level, labels, waiting, rules, runner)
         gain += gained
         if gained <= enough:
@@ -75,15 +77,9 @@ def move(
 
 def refine(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
     """Split each community into connected parts: one sweep in which lone nodes join a neighbour's part."""
-    rules = Rules(resolution, seed, runner.share(labels), False, runner.share(NO_TERMS))
+    rules = Rules(resolution, seed, runner.share(labels), False, None)
     alone = np.arange(level.nodes, dtype=np.int32)
     return _sweep(level, alone, np.ones(level.nodes, bool), rules, runner)[0]
-
-
-def _named_after_members(labels: Ids) -> Ids:
-    member = np.zeros(int(labels.max()) + 1, np.int32)
-    np.maximum.at(member, labels, np.arange(len(labels), dtype=np.int32))
-    return member[labels]
 
 
 def _sweep(
@@ -123,10 +119,14 @@ class _Desk:
         self.ties: Singles = np.zeros(len(labels), np.float32)
         self.woken: Flags = np.zeros(len(labels), bool)
         self.spare: Counts = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
+        self.terms: Singles = np.zeros((0 if rules.terms is None else len(labels), 3), np.float32)
+        if rules.terms is not None:
+            names, rows = rules.terms.get()
+            self.terms[names] = rows
         self.candidates: Ids = np.empty(len(labels), np.int32)
 
     def move(self, links: Links, rows: Ids, turn: int) -> float:
-        resolution, seed, within, _, terms = self.rules
+        resolution, seed, within, _, _ = self.rules
         state = (
             self.labels,
             self.totals,
@@ -145,7 +145,7 @@ class _Desk:
             self.mass,
             resolution,
             *state,
-            terms.get(),
+            self.terms,
             seed,
             turn,
             TURNS,

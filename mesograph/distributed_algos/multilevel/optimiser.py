@@ -117,10 +117,10 @@ def _descend(level: Level, homes: Held[Ids], resolution: float, seed: int, runne
 
 def numbered(parts: Ids, labels: Ids) -> tuple[Ids, Ids]:
     """Number the parts so that those of one community share a block. Also gives each part's community."""
-    home = np.full(int(parts.max()) + 1, -1, np.int64)
+    home = np.full(int(parts.max()) + 1, -1, np.int32)
     home[parts] = labels
     used = np.flatnonzero(home >= 0)
-    keys = np.sort(home[used] << 32 | used)
+    keys = np.sort(home[used].astype(np.int64) << 32 | used)
     number = np.empty(len(home), np.int32)
     number[keys & 0xFFFFFFFF] = np.arange(len(used))
     return number[parts], (keys >> 32).astype(np.int32)

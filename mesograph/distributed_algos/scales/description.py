@@ -41,13 +41,17 @@ class Tally(NamedTuple):
         return Tally(label_of_groups(groups, self.region), size, inner, mass, squares)
 
 
-def lone_nodes(terrain: Terrain) -> Tally:
+def node_groups(terrain: Terrain, groups: Ids, inner: Floats) -> Tally:
+    """The tally of groups whose inner weights are known."""
     mass = terrain.level.mass.get()[:, 0]
-    return Tally(terrain.region, np.ones(len(mass)), np.zeros(len(mass)), mass, mass**2)
+    size = sum_by(groups, np.broadcast_to(1.0, len(groups)))
+    return Tally(
+        label_of_groups(groups, terrain.region), size, inner, sum_by(groups, mass), sum_by(groups, mass**2)
+    )
 
 
 def tally(terrain: Terrain, labels: Ids, runner: Runner) -> Tally:
-    return lone_nodes(terrain).merged(labels, sum_by(labels, inner_weights(terrain.level, labels, runner)))
+    return node_groups(terrain, labels, sum_by(labels, inner_weights(terrain.level, labels, runner)))
 
 
 class Fit:

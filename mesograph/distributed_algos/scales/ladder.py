@@ -13,7 +13,7 @@ from mesograph.distributed_algos.multilevel.level import Level, inner_weights
 from mesograph.distributed_algos.multilevel.moves import move
 from mesograph.distributed_algos.multilevel.optimiser import SMALL_ENTRIES, numbered
 from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.scales.description import Fit, Tally, lone_nodes
+from mesograph.distributed_algos.scales.description import Fit, Tally, node_groups
 from mesograph.distributed_algos.scales.terrain import Terrain
 
 LOWEST_RESOLUTION = 0.2
@@ -38,12 +38,15 @@ def ladder(terrain: Terrain, seed: int, runner: Runner) -> list[Rung]:
     level = terrain.level
     # Two neighbours join below about nodes / degree. Starting well under that lets whole groups form at once.
     highest = max(float(np.bincount(terrain.region).max()) * level.nodes / max(level.entries, 1) / 16, 8.0)
-    rungs = runner.iterate(
+    rungs: list[Rung] = runner.iterate(
         lambda: _Climb(level, highest, [], 0.0),
         partial(_climb, terrain, seed, runner),
         lambda climb: climb.resolution < LOWEST_RESOLUTION or climb.level.nodes == len(terrain.weight),
     ).rungs
-    return rungs or [Rung(np.arange(level.nodes, dtype=np.int32), lone_nodes(terrain))]
+    if not rungs:
+        alone = np.arange(level.nodes, dtype=np.int32)
+        return [Rung(alone, node_groups(terrain, alone, np.zeros(level.nodes)))]
+    return rungs
 
 
 def _climb(terrain: Terrain, seed: int, runner: Runner, climb: _Climb) -> _Climb:
@@ -56,7 +59,7 @@ def _climb(terrain: Terrain, seed: int, runner: Runner, climb: _Climb) -> _Climb
     if merged is None:
         return climb._replace(resolution=lower)
     level, groups, inner = merged
-    counts = (rungs[-1].counts if rungs else lone_nodes(terrain)).merged(groups, inner)
+    counts = rungs[-1].counts.merged(groups, inner) if rungs else node_groups(terrain, groups, inner)
     saving = float(np.maximum(Fit(terrain, counts).saving(), 0).sum())
     if not small and len(terrain.weight) == 1 and saving < PAST_THE_BEST * best_saving:
         lower = 0.0

@@ -20,7 +20,7 @@ from mesograph.distributed_algos.multilevel.level import (
     Links,
     inner_weights,
     links_of,
-    on_grid,
+    round_to_grid,
 )
 from mesograph.distributed_algos.runner import Held, Runner, hold
 
@@ -147,15 +147,24 @@ def _with_null_model(level: Level, region: Ids, dispersion: float, runner: Runne
     """Fit masses whose products give every node its strength, although no node is paired with itself."""
     strength = inner_weights(level, region, runner)
     weight = sum_by(region, strength)
-    tiny = np.finfo(float).tiny
-    mass = strength / np.sqrt(np.maximum(weight, tiny))[region]
+    mass = np.sqrt(np.maximum(weight, np.finfo(float).tiny))[region]
+    np.divide(strength, mass, out=mass)
     for _ in range(30):
-        fitted = np.sqrt(
-            mass * strength / np.maximum(sum_by(region, mass)[region] - mass, 1e-12 * mass + tiny)
-        )
-        settled = (np.abs(fitted - mass) <= 1e-3 * mass).all()
-        mass = fitted
-        if settled:
+        if _refit(mass, strength, region, sum_by(region, mass)) <= 1e-3:
             break
-    level = level._replace(mass=runner.share(on_grid(mass[:, None])), weight=float(weight.sum()))
+    round_to_grid(mass)
+    level = level._replace(mass=runner.share(mass[:, None]), weight=float(weight.sum()))
     return Terrain(level, region, weight, dispersion)
+
+
+@kernel
+def _refit(mass: Floats, strength: Floats, region: Ids, totals: Floats) -> float:
+    """One damped step, in place. Returns the largest relative change."""
+    change = 0.0
+    for node in range(len(mass)):
+        if mass[node] > 0:
+            others = max(totals[region[node]] - mass[node], 1e-12 * mass[node])
+            factor = np.sqrt(strength[node] / (mass[node] * others))
+            change = max(change, abs(factor - 1))
+            mass[node] *= factor
+    return change

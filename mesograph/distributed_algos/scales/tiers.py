@@ -24,7 +24,7 @@ def by_tiers(
 ) -> Scales:
     """Search the sizeable components. A tiny one is split on its own evidence, alike at every scale."""
     tiny = in_tiny_component(component)
-    found = search(subgraph(graph, ~tiny, runner), component[~tiny])
+    found = search(subgraph(graph, ~tiny, runner), component[~tiny] if tiny.any() else component)
     rest = component
     if tiny.any():
         with runner.stage("tiny components"):

@@ -123,7 +123,14 @@ class Updater:
                 labels = merge_down(level, labels, int(fresh.max()) + 1, resolution, runner)
                 if labels.max() != fresh.max():
                     continue
-            if all(quality(level, labels, at, runner) >= floor for at, floor in floors.items()):
+            reached = {at: quality(level, labels, at, runner) for at in floors}
+            # After an upheaval, a higher modularity than the search's own means that the scale has drifted.
+            drifted = (
+                self.terrain
+                and changed.mean() > UPHEAVAL
+                and reached[1.0] > floors[1.0] + 2 * SHORTFALL * level.weight
+            )
+            if all(reached[at] >= floor for at, floor in floors.items()) and not drifted:
                 return labels
         return fresh
 
