@@ -125,7 +125,7 @@ def test_hubs_lose_partners_and_nothing_else(directed, weighted):
 def test_the_size_grows_no_faster_than_the_links():
     degrees = np.full(100_000, 400, np.int32)
     assert square_width(degrees[:1000]) >= 400
-    assert 40 * degrees.sum() >= stored_entries(degrees, square_width(degrees)) > 30 * degrees.sum()
+    assert 28 * degrees.sum() >= stored_entries(degrees, square_width(degrees)) > 20 * degrees.sum()
 
 
 @pytest.mark.parametrize(("directed", "weighted"), KINDS)

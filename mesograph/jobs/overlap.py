@@ -18,6 +18,7 @@ from mesograph.distributed_algos.overlap.levels import (
     finest_level,
 )
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, build_line_graph
+from mesograph.distributed_algos.overlap.membership import MOST_MEMBERSHIPS
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.io.graph import Graph
@@ -97,6 +98,8 @@ def _summary(line: LineGraph, levels: list[Communities], options: OverlapOptions
     facts, approximations = describe(line)
     if len(finest.links) > SLOTS:
         approximations.append(f"EM weighed each link's {SLOTS} best-supported communities, not all of them.")
+    if full := np.count_nonzero(finest.cover.counts >= MOST_MEMBERSHIPS):
+        approximations.append(f"{full:,} nodes reached the limit of {MOST_MEMBERSHIPS} memberships.")
     if not all(level.converged for level in levels):
         approximations.append("EM reached its last sweep while the likelihood was still rising.")
     return {

@@ -19,7 +19,7 @@ from mesograph.distributed_algos.overlap.levels import (
     SETTINGS,
     Communities,
 )
-from mesograph.distributed_algos.overlap.line_graph import LineGraph
+from mesograph.distributed_algos.overlap.line_graph import LineGraph, mean_similarities
 from mesograph.distributed_algos.overlap.lobes import part_lobes
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.auto import find_scales
@@ -108,7 +108,10 @@ def _by_cover(
             start.found.significant
             and natural_resolution(level, start.scale.labels[sizeable], runner) < COARSE
         )
-        labels = runner.once(partial(part_lobes, graph.structure, start.scale.labels, seed, runner))
+        similarity = mean_similarities(line, runner)
+        labels = runner.once(
+            partial(part_lobes, graph.structure, start.scale.labels, similarity, seed, runner)
+        )
         start = start.with_scale(start.scale._replace(labels=labels))
         if not coarse:
             return start, None

@@ -25,8 +25,12 @@ class Assignment(NamedTuple):
 
 
 def assign_by_nodes(links: Links, cover: Cover, lift: Floats, runner: Runner) -> list[Held[Assignment]]:
-    """The likeliest community that a link's nodes share. If there is none, each node's shares get half."""
-    return runner.map(partial(_by_nodes, runner.share((cover, lift))), links.ends)
+    """The likeliest community that a link's nodes share.
+
+    If there is none, each node's shares get half, and the link follows the node with more links. Few
+    communities then meet at a hub, which keeps the coupling sparse.
+    """
+    return runner.map(partial(_by_nodes, runner.share((cover, lift, links.degrees))), links.ends)
 
 
 def assign_by_mixture(
@@ -69,10 +73,10 @@ def _by_mixture(number: Held[Ids], shares: Held[Slots], otherwise: Held[Assignme
     )
 
 
-def _by_nodes(shared: Held[tuple[Cover, Floats]], block: Held[Ends]) -> Held[Assignment]:
-    (cover, lift), ends = shared.get(), block.get()
+def _by_nodes(shared: Held[tuple[Cover, Floats, Ids]], block: Held[Ends]) -> Held[Assignment]:
+    (cover, lift, degrees), ends = shared.get(), block.get()
     assignment = Assignment(np.empty_like(ends.far), *np.empty((2, len(ends.far)), np.float32))
-    _assign(ends.near, ends.far, *cover, lift, *assignment)
+    _assign(ends.near, ends.far, *cover, lift, degrees, *assignment)
     return hold(assignment)
 
 
@@ -84,6 +88,7 @@ def _assign(
     communities: Ids,
     share: Floats,
     lift: Floats,
+    degrees: Ids,
     community: Ids,
     probability: Singles,
     chance: Singles,
@@ -102,11 +107,9 @@ def _assign(
             if rate > most:
                 best, most = entry, rate
         if total == 0:
-            for node in (low, high):
-                for entry in range(indptr[node], indptr[node + 1]):
-                    if share[entry] > share[best] or (
-                        share[entry] == share[best] and lift[entry] > lift[best]
-                    ):
-                        best = entry
+            busier = low if degrees[low] >= degrees[high] else high
+            best = indptr[busier]
+            for entry in range(indptr[busier], indptr[busier + 1]):
+                best = entry if share[entry] > share[best] else best
         community[end], chance[end] = communities[best], 1 / (1 + total)
         probability[end] = most / total if total > 0 else share[best] / 2

@@ -24,6 +24,7 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 PATTERNS = ("hub", "authority", "bridge", "community", "outlier")
 SEVERAL = 3
 WELL_ABOVE = 2.0  # times chance
+SLIGHT = 0.03  # of the smaller inner weight: among thousands of communities, any shared node beats chance
 
 
 class Pairs(NamedTuple):
@@ -71,7 +72,9 @@ def patterns(coupling: Coupling, profile: Profile, edge_weight: float, runner: R
         inner[nodes] = weights
     part = volume / (2 * total)
     between = max(total - inner.sum(), 1e-9 * total) / max(1 - (part**2).sum(), 1e-12)
-    heavy = runner.map(partial(_heavy_pairs, runner.share(part), between, edge_weight), profile.between)
+    heavy = runner.map(
+        partial(_heavy_pairs, runner.share((part, inner)), between, edge_weight), profile.between
+    )
     candidates = runner.share(np.concatenate(heavy))
     tied = np.concatenate(runner.map(partial(_coupled_pairs, candidates, coupling.chance), coupling.blocks))
     points_to, pointed_at = (np.bincount(end, minlength=count) for end in (tied >> 32, tied & 0xFFFFFFFF))
@@ -142,11 +145,14 @@ def _inner_weights(block: Held[Sums]) -> tuple[Ids, Floats]:
     return sums.indices[own], sums.weights[own]
 
 
-def _heavy_pairs(shared_part: Held[Floats], between: float, edge_weight: float, block: Held[Sums]) -> Counts:
+def _heavy_pairs(
+    shared: Held[tuple[Floats, Floats]], between: float, edge_weight: float, block: Held[Sums]
+) -> Counts:
     """The pairs with so many edges that chance would rarely give any pair as many."""
-    sums, part = block.get(), shared_part.get()
+    sums, (part, inner) = block.get(), shared.get()
     expected = between * part[sums.sources] * part[sums.indices]
     above = (sums.sources != sums.indices) & (sums.weights > WELL_ABOVE * expected) & (expected > 0)
+    above &= sums.weights >= SLIGHT * np.minimum(inner[sums.sources], inner[sums.indices])
     seen, expected = sums.weights[above] / edge_weight, expected[above] / edge_weight
     surprising = seen * np.log(seen / expected) - seen + expected > math.log(20 * len(part) ** 2)
     keys: Counts = (sums.sources[above].astype(np.int64) << 32 | sums.indices[above])[surprising]

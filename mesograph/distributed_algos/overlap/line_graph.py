@@ -7,6 +7,7 @@ A hub's ends are cut into several squares, which bounds the partners of its link
 
 from __future__ import annotations
 
+import mmap
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 
 WIDEST_SQUARE = 512
 FREE_ENTRIES = 1 << 28  # past this size, squares narrow until there are ENTRIES_PER_LINK
-ENTRIES_PER_LINK = 80
+ENTRIES_PER_LINK = 56
 SEARCH_COST = 16  # of a binary search, in steps of a scan
 SPARE_ENTRIES = 16  # after the last square, for vector instructions to read
 
@@ -91,6 +92,18 @@ def row_spans(starts: Counts) -> tuple[Counts, Counts]:
     return np.cumsum(lengths) - lengths, lengths
 
 
+def mean_similarities(line: LineGraph, runner: Runner) -> Floats:
+    """For each node, how alike its neighbours are: the mean entry of its squares, off their diagonals."""
+    return np.concatenate(runner.map(_mean_similarities, line.links.ends, line.squares))
+
+
+def _mean_similarities(held_ends: Held[Ends], block: Held[Squares]) -> Floats:
+    ends, (starts, values) = held_ends.get(), block.get()
+    sides, count = np.diff(starts), len(ends.indptr) - 1
+    node, sums = ends.near[starts[:-1]] - ends.first, np.add.reduceat(values, np.cumsum(sides**2) - sides**2)
+    return np.bincount(node, sums, count) / np.maximum(np.bincount(node, sides * (sides - 1), count), 1)
+
+
 def _largest_weight(ends: Held[Ends]) -> float:
     return float(ends.get().weights.max(initial=0.0))
 
@@ -136,13 +149,20 @@ def _send_rows(
     place[twins.mine] = passed[:-1]
     rows = np.empty(passed[-1], np.float32)
     own = around.own.get()
-    products = own.copy()
-    products[:, 0] = 0
     graph = offsets, around.far.get(), around.ties.get(), own
-    scratch = products, np.empty(len(twin), np.int64)
+    scratch = np.zeros(len(own)), np.empty(len(twin), np.int64)
     _similarities(ends.nodes.start, ends.nodes.stop, *graph, start, stop, place, *scratch, rows)
     rows[place + twin - start] = 0  # a link is not its own partner
-    return [hold(piece.copy()) for piece in np.split(rows, passed[twins.cuts[1:-1]])]
+    return [hold(_on_own_pages(piece)) for piece in np.split(rows, passed[twins.cuts[1:-1]])]
+
+
+def _on_own_pages(piece: Singles) -> Singles:
+    """A copy whose memory goes back to the system with it. The allocator would keep it."""
+    if piece.nbytes < 1 << 20:
+        return piece.copy()
+    copy = np.frombuffer(mmap.mmap(-1, piece.nbytes, access=mmap.ACCESS_COPY), np.float32)
+    copy[:] = piece
+    return copy
 
 
 def _receive_rows(
@@ -179,7 +199,7 @@ def _similarities(
     start: Counts,
     stop: Counts,
     place: Counts,
-    products: Floats,  # for each node, its row's product with the current one, and its squared length
+    products: Floats,  # of each node's row with the current one; only the partners' are right
     searched: Counts,
     rows: Singles,
 ) -> None:
@@ -189,22 +209,25 @@ def _similarities(
         for end in range(offsets[node], offsets[node + 1]):
             partners += stop[end - base] - start[end - base]
             prefetch(far, start[min(end - base + 8, len(start) - 1)])
+            for partner in range(start[end - base], stop[end - base]):
+                products[np.uint32(far[np.uint64(partner)])] = 0
+                prefetch(own, far[np.uint64(partner)])
         for end in range(offsets[node], offsets[node + 1]):
             middle, tie = far[end], weight_at(ties, end)
-            products[middle, 0] += tie * (own[node, 0] + own[middle, 0])
+            products[middle] += tie * (own[node, 0] + own[middle, 0])
             if offsets[middle + 1] - offsets[middle] > SEARCH_COST * partners:
                 searched[hubs] = end  # too long a row to scan for so few partners
                 hubs += 1
                 continue
             for onward in range(offsets[middle], offsets[middle + 1]):
-                products[np.uint32(far[np.uint64(onward)]), 0] += tie * weight_at(ties, onward)
-        products[node, 0] += own[node, 0] ** 2
+                products[np.uint32(far[np.uint64(onward)])] += tie * weight_at(ties, onward)
+        products[node] += own[node, 0] ** 2
         length = own[node, 1]
         for end in range(offsets[node], offsets[node + 1]):
             shift = place[end - base] - start[end - base]
             for partner in range(start[end - base], stop[end - base]):
                 other = np.uint32(far[np.uint64(partner)])
-                common = products[other, 0]
+                common = products[other]
                 for index in range(hubs):
                     hub = searched[index]
                     if hub == end and weight_at(ties, partner) > 0:
@@ -213,15 +236,8 @@ def _similarities(
                         common += weight_at(ties, hub) * _tie_between(
                             offsets, far, ties, far[hub], far[partner]
                         )
-                union = length + products[other, 1] - common
+                union = length + own[other, 1] - common
                 rows[np.uint64(shift + partner)] = common / union if union > 0 else 0.0
-        products[node, 0] = 0
-        for end in range(offsets[node], offsets[node + 1]):
-            middle = far[end]
-            products[middle, 0] = 0
-            if offsets[middle + 1] - offsets[middle] <= SEARCH_COST * partners:
-                for onward in range(offsets[middle], offsets[middle + 1]):
-                    products[np.uint32(far[np.uint64(onward)]), 0] = 0
 
 
 @kernel

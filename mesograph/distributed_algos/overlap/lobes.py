@@ -21,17 +21,19 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 
 MOST_ROUNDS = 3
 DENSE, DENSE_LOBE = 0.15, 0.5  # shares of the pairs of nodes that are linked
+CLIQUISH = 0.25  # the mean similarity of a node's neighbours, below which a search for lobes is wasted
 FEWEST_NODES = 5  # two triangles that share one
 
 
-def part_lobes(graph: BlockGraph, labels: Ids, seed: int, runner: Runner) -> Ids:
+def part_lobes(graph: BlockGraph, labels: Ids, similarity: Floats, seed: int, runner: Runner) -> Ids:
     """Split each dense community by modularity, and keep the split where its parts are lobes.
 
     That is where each part is denser still, and no more nodes than there are parts touch all the cut edges.
     Sparse communities are left alone: most have some group dangling from them, which is a finer scale.
+    `similarity` is that of each node's neighbours.
     """
     labels, nodes, regions = labels.copy(), np.arange(len(labels)), labels
-    tried = np.ones(len(labels), bool)
+    tried = (np.bincount(labels, similarity) >= CLIQUISH * np.bincount(labels))[labels]
     for _ in range(MOST_ROUNDS):
         graph = _inside(graph, regions, runner)
         dense = _density(regions, row_lengths(graph, runner)) >= DENSE

@@ -24,7 +24,7 @@ from mesograph.distributed_algos.overlap.ends import Ends, Links
 from mesograph.distributed_algos.overlap.membership_kernels import choose
 from mesograph.distributed_algos.runner import Held, Runner
 
-MOST_MEMBERSHIPS = 256
+MOST_MEMBERSHIPS = 64
 MOST_SWEEPS = 6
 SETTLED = 1e-3  # the share of nodes that may still change
 SAME_COMMUNITY = 0.5  # the Jaccard index from which two communities are one
@@ -49,6 +49,7 @@ class Evidence(NamedTuple):
     indptr: Counts
     community: Ids
     lift: Floats
+    log_lift: Floats  # ln(1 + lift)
     name_cost: Floats  # of each community: −ln of its part of all memberships
     count_cost: Floats  # of having so many memberships
 
@@ -92,7 +93,12 @@ def evidence(model: Model, nodes: Nodes) -> Evidence:
     possible = np.arange(MOST_MEMBERSHIPS + 1)
     count_cost = -np.log(np.bincount(counts, minlength=len(possible)) + 0.5**possible)
     return Evidence(
-        cover.indptr, cover.community, lift, np.log(everyone / np.maximum(members, 1)), count_cost
+        cover.indptr,
+        cover.community,
+        lift,
+        np.log1p(lift),
+        np.log(everyone / np.maximum(members, 1)),
+        count_cost,
     )
 
 

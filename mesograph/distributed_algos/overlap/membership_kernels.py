@@ -42,6 +42,7 @@ def choose(
     indptr: Counts,
     community: Ids,
     lift: Floats,
+    log_lift: Floats,
     name_cost: Floats,
     count_cost: Floats,
     support: Floats,  # for each community, the score of the node's being in it alone
@@ -61,13 +62,14 @@ def choose(
             ahead = indptr[far[min(end + 8, len(far) - 1)]]
             prefetch(community, ahead)
             prefetch(lift, ahead)
+            prefetch(log_lift, ahead)
             lifts[0, end - start] = 0
             for entry in range(indptr[far[end]], indptr[far[end] + 1]):
                 label = community[entry]
                 if support[label] == 0:
                     met[candidates] = label
                     candidates += 1
-                support[label] += weight_at(weights, end) * math.log(1 + lift[entry]) + 1e-300
+                support[label] += weight_at(weights, end) * log_lift[entry] + 1e-300
 
         taken = count = refused = 0
         paid, score, best, explained = 0.0, -np.inf, -np.inf, 0.0
