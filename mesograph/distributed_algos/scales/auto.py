@@ -9,23 +9,32 @@ import numpy as np
 from mesograph.distributed_algos.arrays import Ids
 from mesograph.distributed_algos.graph import BlockGraph
 from mesograph.distributed_algos.multilevel.count import settle, with_count
-from mesograph.distributed_algos.multilevel.level import first_level
+from mesograph.distributed_algos.multilevel.level import first_level, is_weighted
 from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.scales.description import least_saving
+from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.hierarchy import around, inserted
-from mesograph.distributed_algos.scales.methods import is_significant
+from mesograph.distributed_algos.scales.methods import (
+    LOPSIDED,
+    components_stand_out,
+    is_significant,
+    whole_where_tied,
+)
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.scales.split import Split, best_split, better, mixed, polished
-from mesograph.distributed_algos.scales.survey import Surveyor
+from mesograph.distributed_algos.scales.survey import STEPS, Surveyor
 from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
 from mesograph.distributed_algos.spectral.matrices import Matrix
 
-LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
+CLUMP = 10  # nodes
 DECISIVE = 10.0  # nats
 WIDE_GAP = 0.6  # of the widest one's width
 NEAR_BEST = 0.85  # of the best saving
+# The density costs as much as the search. Where that saves this many nats an edge, the spectrum has no faint
+# communities to rescue, so a large graph gets a coarser density and a very large one none.
+BEYOND_DOUBT = 1.0
+LARGEST_SURVEYED = 1 << 23  # entries
 
 
 def find_scales(
@@ -57,19 +66,28 @@ def _search(
     with runner.stage("communities"):
         level = first_level(graph, "modularity", runner)
         terrain, power = whole_terrain(level, component, runner)
-        split = best_split(terrain, seed, runner)
+        split = _without_heavy_fringe(graph, best_split(terrain, seed, runner), runner)
         if k is not None:
             if split.significant.any() and k <= split.labels.max() + 1 <= 1.25 * k:
                 labels = settle(terrain.level, split.labels, k, seed, runner)
             else:
-                labels = with_count(level, k, seed, runner)
+                labels = with_count(
+                    level, k, seed, runner, judge=lambda each: saving_of(terrain, each, runner).sum()
+                )
             return Scales([Scale(labels, {"requested": k})], 0, is_significant(terrain, labels, runner))
         del level
 
-    surveyor = Surveyor(graph, component, matrix, seed, runner) if matrix else None
     found = _described(graph, terrain, split, seed, nested, runner)
-    if surveyor is not None:
-        found = _with_gaps(found, surveyor, terrain, split, nested)
+    saving = split.saving[split.significant].sum()
+    beyond_doubt = saving > BEYOND_DOUBT * terrain.weight.sum() / (2 * terrain.dispersion)
+    if matrix and beyond_doubt and graph.entries > LARGEST_SURVEYED:
+        note = "The communities are beyond doubt, so the spectrum was not consulted."
+        found = found._replace(notes=(note,))
+    elif matrix:
+        steps = STEPS // 2 if beyond_doubt and graph.entries > LARGEST_SURVEYED // 8 else STEPS
+        found = _with_gaps(
+            found, Surveyor(graph, component, matrix, seed, runner, steps), terrain, split, nested
+        )
     if power < 1 and found.significant:
         note = f"The weights vary so widely that the search took them to the power {power:g}."
         found = found._replace(notes=(*found.notes, note))
@@ -85,7 +103,7 @@ def _described(
         alone = bool((component == 0).mean() >= LOPSIDED)
         labels = runner.once(partial(_with_fallback, graph, component, split, alone, seed, runner))
         if not split.significant.any():
-            apart = not alone and labels.max() == component.max() and _components_stand_out(terrain)
+            apart = components_stand_out(terrain, labels)
             evidence = {"components": len(terrain.weight)} if apart else {"multilevel": 1.0}
             return Scales([Scale(labels, dict(evidence))], 0, apart)
         middle = Scale(labels, {"description_length": float(split.saving[split.significant].sum())})
@@ -105,18 +123,19 @@ def _with_fallback(
     open_question[0] |= alone and not split.significant[0]
     labels = mixed(split.significant[component], split.labels, component)
     if open_question.any():
-        plain = optimise(first_level(graph, "modularity", runner, component), 1.0, seed, runner)
+        level = first_level(graph, "modularity", runner, component)
+        plain = whole_where_tied(level, optimise(level, 1.0, seed, runner), component, 1.0, runner)
         labels = mixed(open_question[component], plain, labels)
     return labels
 
 
-def _components_stand_out(terrain: Terrain) -> bool:
-    """Whether keeping the edges inside the components saves more than naming each node's component costs."""
-    sizes, weight = np.bincount(terrain.region), terrain.weight.sum()
-    saved = (
-        -weight / (2 * terrain.dispersion) * np.log(((terrain.weight / weight) ** 2).sum()) if weight else 0
-    )
-    return bool(saved + (sizes * np.log(sizes / sizes.sum())).sum() > least_saving(1))
+def _without_heavy_fringe(graph: BlockGraph, split: Split, runner: Runner) -> Split:
+    """A few outlying weights are surprising to the model, but the clumps that they tie make no scale."""
+    sizes = np.sort(np.bincount(split.labels))
+    fringe = len(sizes) > 1 and sizes[-1] >= LOPSIDED * graph.nodes and sizes[-2] <= CLUMP
+    if fringe and split.significant[0] and is_weighted(graph, runner):
+        return split._replace(saving=np.minimum(split.saving, 0))
+    return split
 
 
 def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split, nested: bool) -> Scales:
@@ -134,6 +153,7 @@ def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split
     if extra:
         with runner.stage("scales"):
             best = _with_candidates(split, extra, surveyor.widest(), terrain, seed, runner)
+            best = _without_heavy_fringe(graph, best, runner)
         if best.significant.any() and not np.array_equal(best.saving, split.saving):
             extra += [middle] * found.significant
             found = _described(graph, terrain, best, seed, nested, runner)

@@ -22,6 +22,7 @@ from mesograph.distributed_algos.spectral.operator import Operator
 
 # An embedding has at most this many columns, unless it is small all the same.
 WIDEST_EMBEDDING, SMALL_EMBEDDING = 128, 1 << 22
+STEPS = 64  # of the density, which then resolves gaps of about 4% of the spectrum's range
 NEAREST_LOOK, FURTHEST_LOOK = 20, 64
 GAP_RESIDUAL, EMBEDDING_RESIDUAL = 1e-4, 1e-2
 
@@ -32,9 +33,17 @@ class Survey(NamedTuple):
     gaps: list[Gap]
 
 
+def _count_error(count: int) -> float:
+    """How far the density's estimate of this count can be off."""
+    return 0.05 * count + 1.5 * math.sqrt(count)
+
+
 class Surveyor:
-    def __init__(self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner) -> None:
+    def __init__(
+        self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner, steps: int = STEPS
+    ) -> None:
         self.graph, self.matrix, self.seed, self.runner = graph, matrix, seed, runner
+        self.steps = steps
         self.components = int(component.max()) + 1
         self.chance = Chance(graph, matrix, runner, seed)
         self.density: Density | None = None
@@ -71,8 +80,11 @@ class Surveyor:
             return new
 
         with self.runner.stage("spectral density"):
-            self.density = estimate_density(self.operator, self.runner, seed=self.seed)
-            self.plateaus = significant_plateaus(self.density, self.chance, self.components)
+            self.density = estimate_density(self.operator, self.runner, self.steps, self.seed)
+            # An estimate a little above the number of many components only counts those, at great cost.
+            blurred = not self.density.exact and self.components > WIDEST_EMBEDDING
+            least = self.components + blurred * int(_count_error(self.components))
+            self.plateaus = significant_plateaus(self.density, self.chance, least)
         near = [gap.communities for gap in unknown(self.plateaus) if self.can_embed(gap.communities)]
         if self.density.exact or (insist and not self.plateaus):
             standing_out = int(self.density.count_above(self.chance.bar().levels[0]))
@@ -123,7 +135,7 @@ class Surveyor:
             if self.density is not None and self.density.exact:
                 if gap.communities == count:
                     return {"eigengap": gap.width}
-            elif abs(gap.communities - count) <= 0.05 * count + 1.5 * math.sqrt(count):
+            elif abs(gap.communities - count) <= _count_error(count):
                 return {"density": gap.width}
         return {}
 
