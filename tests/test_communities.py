@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 import mesograph as mg
 from mesograph.errors import InputError
+from mesograph.jobs.digest import digest
 
 METHODS = ["auto", "spectral", "multilevel"]
 
@@ -255,3 +256,50 @@ def test_a_cluster_gives_the_labels_that_threads_give(client, options):
     shuffled = edges.take(np.random.default_rng(0).permutation(len(edges)))
     on_threads = table(mg.communities(edges, threads=1, **options))
     pd.testing.assert_frame_equal(table(mg.communities(shuffled, client=client, **options)), on_threads)
+
+
+@pytest.mark.parametrize("method", ["auto", "multilevel"])
+def test_a_small_k_divides_the_graph_and_not_its_fringe(method):
+    graph = nx.ring_of_cliques(12, 8)
+    graph.add_edges_from(nx.random_regular_graph(4, 96, seed=1).edges)
+    for first in range(100, 112, 4):
+        graph.add_edges_from([(0, first), *nx.complete_graph(range(first, first + 4)).edges])
+    summary = mg.communities(graph, method=method, k=3).summary
+    assert summary["communities"] == 3
+    assert summary["largest_community"] < len(graph) / 2
+
+
+def test_a_small_k_finds_groups_of_uneven_size():
+    group, chance = np.arange(12) < 2, np.zeros((12, 12))
+    chance += np.where(group[:, None] == group, 0.06, 0.0005) + 0.6 * np.eye(12)
+    graph = nx.stochastic_block_model([25] * 12, chance.tolist(), seed=1)
+    assert frozenset(range(50)) in groups(mg.communities(nx.Graph(graph.edges), k=2))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "graph", [nx.complete_bipartite_graph(10, 30), nx.DiGraph([(0, leaf) for leaf in range(1, 20)])]
+)
+def test_a_split_that_gains_nothing_is_not_made(graph, method):
+    assert mg.communities(graph, method=method).summary["communities"] == 1
+
+
+def test_separate_complete_bipartite_graphs_stay_whole():
+    graph = nx.disjoint_union_all([nx.complete_bipartite_graph(3, 3)] * 2)
+    assert groups(mg.communities(graph)) == set(map(frozenset, nx.connected_components(graph)))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_many_separate_cliques_are_significant_and_need_no_embedding(method):
+    result = mg.communities(nx.disjoint_union_all([nx.complete_graph(4)] * 500), method=method)
+    assert (result.summary["communities"], result.summary["significant"]) == (500, True)
+    assert "spectrum" not in result.tables or len(table(result, "spectrum")) < 100
+
+
+@pytest.mark.parametrize("weight", [30, 1000])
+def test_one_heavy_edge_makes_no_scale_and_the_digest_says_so(weight):
+    graph = nx.gnp_random_graph(500, 0.03, seed=0)
+    graph.add_edge(0, 1, weight=weight)
+    result = mg.communities(graph)
+    assert not result.summary["significant"]
+    assert "No scale is significant" in digest(result, repeated=False)

@@ -35,6 +35,8 @@ def _communities(summary: dict[str, Any]) -> Iterator[str]:
             f"{_count(tiny['components'], 'tiny component')} ({_count(tiny['nodes'], 'node')}), "
             f"which makes {summary['communities']:,} in all."
         )
+    if not summary["significant"]:
+        yield "No scale is significant: a random graph with these degrees could be split as well."
     if "overlapping_nodes" in summary:
         yield f"In more than one community: {_count(summary['overlapping_nodes'], 'node')}."
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,15 +21,39 @@ MOST_TRIES = 10
 CLOSE_ENOUGH = 1.1
 
 
-def with_count(level: Level, count: int, seed: int, runner: Runner, resolution: float = 1.0) -> Ids:
-    """Seek the resolution that gives a few more communities than wanted, and merge those away.
+def with_count(
+    level: Level,
+    count: int,
+    seed: int,
+    runner: Runner,
+    resolution: float = 1.0,
+    judge: Callable[[Ids], float] | None = None,
+) -> Ids:
+    """No community spans two components, so there are never fewer communities than components.
 
-    No community spans two components, so there are never fewer communities than components.
+    Fewer than `resolution` gives are had by merging. A lower resolution finds uneven groups, but on most real
+    graphs only cuts off the fringe, so it is tried only where a `judge` can score the two.
     """
+    labels = runner.once(partial(optimise, level, resolution, seed, runner))
+    if labels.max() + 1 < count:
+        return _by_resolution(level, labels, count, seed, runner, resolution)
+    coarse = contract(level, labels, runner)
+    groups = settle(coarse, np.arange(coarse.nodes, dtype=np.int32), count, seed, runner, resolution)
+    merged = settle(level, groups[labels], count, seed, runner, resolution)
+    if judge is None or merged.max() + 1 > count or count in (1, coarse.nodes):
+        return merged
+    return max(merged, _by_resolution(level, labels, count, seed, runner, resolution), key=judge)
+
+
+def _by_resolution(
+    level: Level, labels: Ids, count: int, seed: int, runner: Runner, resolution: float
+) -> Ids:
+    """From the `labels` of this resolution, seek one that gives a few too many, and merge those away."""
     above = (math.inf, np.arange(level.nodes, dtype=np.int32))
     below = 0.0
-    for _ in range(MOST_TRIES):
-        labels = runner.once(partial(optimise, level, resolution, seed, runner))
+    for attempt in range(MOST_TRIES):
+        if attempt:
+            labels = runner.once(partial(optimise, level, resolution, seed, runner))
         found = int(labels.max()) + 1
         runner.tell(f"{found:,} communities at resolution {resolution:.3g}")
         if found >= count:

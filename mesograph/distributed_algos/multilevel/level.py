@@ -80,7 +80,7 @@ def first_level(
         rescale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         mass *= rescale
     blocks: list[Held[Any]] = graph.blocks
-    if len(rescale) or looped or any(runner.map(_is_weighted, graph.blocks)):
+    if len(rescale) or looped or is_weighted(graph, runner):
         blocks = runner.map(partial(_symmetrise, unit, loop_factor, runner.share(rescale)), graph.blocks)
     mass /= np.sqrt(total)
     round_to_grid(mass)
@@ -99,6 +99,10 @@ def round_to_grid(mass: Floats) -> None:
     mass /= step
     np.ceil(mass, out=mass)
     mass *= step
+
+
+def is_weighted(graph: BlockGraph, runner: Runner) -> bool:
+    return any(runner.map(_is_weighted, graph.blocks))
 
 
 def _is_weighted(block: Held[Rows]) -> bool:

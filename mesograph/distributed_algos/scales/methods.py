@@ -6,17 +6,25 @@ from functools import partial
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Ids
+from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
 from mesograph.distributed_algos.graph import BlockGraph
 from mesograph.distributed_algos.multilevel.count import with_count
-from mesograph.distributed_algos.multilevel.level import Level, Objective, first_level, quality
+from mesograph.distributed_algos.multilevel.level import (
+    Level,
+    Objective,
+    first_level,
+    group_sums,
+    inner_weights,
+    quality,
+)
 from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import least_saving, saving_of
 from mesograph.distributed_algos.scales.scale import Scale, Scales
+from mesograph.distributed_algos.scales.split import mixed
 from mesograph.distributed_algos.scales.survey import EMBEDDING_RESIDUAL, Surveyor
-from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
+from mesograph.distributed_algos.scales.terrain import Terrain, label_of_groups, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
 from mesograph.distributed_algos.spectral.matrices import Matrix
 
@@ -24,12 +32,38 @@ WIDE_GAP = 0.25  # of the widest one's width
 # A gap that only cuts off dangling groups gives a small share of the optimiser's modularity. One that is not
 # significant must come close to it.
 FAIR_SHARE, CLOSE_SHARE = 0.5, 0.95
+LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
+TIE = 1e-6  # of a component's weight
 
 
 def is_significant(terrain: Terrain, labels: Ids, runner: Runner) -> bool:
-    """Whether the partition shortens the description of some component."""
+    """Whether the partition shortens the description of some component, or is made of telling components."""
     saving = saving_of(terrain, labels, runner)
-    return bool(saving.max() > least_saving(len(saving)))
+    return bool(saving.max() > least_saving(len(saving))) or components_stand_out(terrain, labels)
+
+
+def components_stand_out(terrain: Terrain, labels: Ids) -> bool:
+    """Whether these are the components, and keeping the edges inside saves more than naming them costs."""
+    sizes, weight = np.bincount(terrain.region), terrain.weight.sum()
+    if not weight or labels.max() + 1 != len(sizes) or sizes[0] >= LOPSIDED * len(labels):
+        return False
+    saved = -weight / (2 * terrain.dispersion) * np.log(((terrain.weight / weight) ** 2).sum())
+    return bool(saved + (sizes * np.log(sizes / sizes.sum())).sum() > least_saving(1))
+
+
+def whole_where_tied(level: Level, labels: Ids, component: Ids, resolution: float, runner: Runner) -> Ids:
+    """Undo splits that gain nothing, as in a directed star or a complete bipartite graph."""
+    mass = level.mass.get()
+
+    def inside(groups: Ids) -> tuple[Floats, Floats]:
+        """For each component: the weight inside these groups, and what chance would put there."""
+        expected = group_sums(groups, mass)[:, [0, -1]].prod(axis=1)
+        inner = sum_by(component, inner_weights(level, groups, runner))
+        return inner, sum_by(label_of_groups(groups, component), expected)
+
+    (inner, expected), (weight, whole) = inside(labels), inside(component)
+    tied = resolution * (whole - expected) - (weight - inner) <= TIE * weight
+    return mixed(tied[component], component, labels)
 
 
 def _judged(level: Level, component: Ids, scale: Scale, runner: Runner) -> Scales:
@@ -56,6 +90,10 @@ def multilevel_scales(
             else:
                 scale = Scale(with_count(level, k, seed, runner, resolution), {"requested": k})
         with runner.stage("significance"):
+            if k is None:
+                scale = scale._replace(
+                    labels=whole_where_tied(level, scale.labels, region, resolution, runner)
+                )
             plain = level if objective == "modularity" else first_level(part, "modularity", runner)
             return _judged(plain, region, scale, runner)
 
@@ -94,7 +132,8 @@ def _spectral(
 
     marked = surveyor.scales_besides([], level, WIDE_GAP, insist=True)
     with runner.stage("communities"):
-        plain = Scale(optimise(level, 1.0, seed, runner), {"multilevel": 1.0})
+        labels = whole_where_tied(level, optimise(level, 1.0, seed, runner), component, 1.0, runner)
+        plain = Scale(labels, {"multilevel": 1.0})
         best = quality(level, plain.labels, 1.0, runner)
         marked = [scale for scale in marked if quality(level, scale.labels, 1.0, runner) > FAIR_SHARE * best]
     if marked:
@@ -109,4 +148,4 @@ def _spectral(
         if quality(level, scale.labels, 1.0, runner) > share * best:
             return judged._replace(survey=surveyor.survey())
     note = "No eigengap marks a scale, so this is the optimiser's partition at resolution 1."
-    return Scales([plain], 0, False, (note,), surveyor.survey())
+    return _judged(level, component, plain, runner)._replace(notes=(note,), survey=surveyor.survey())
