@@ -250,3 +250,26 @@ def test_public_files_with_names_and_faults():
     graphml, gml = (read(data_file(f"files/lesmis.{suffix}")) for suffix in ("graphml", "gml"))
     assert set(names(graphml)["label"].to_pylist()) == set(ids(gml))
     assert np.isclose(graphml.summary["total_weight"], gml.summary["total_weight"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "| source | target | weight |\n|---|---|--:|\n| 1 | 2 | 0.5 |\n| 2 | 3 | 2 |\n| 3 | 1 | 1.25 |\n",
+        "source  target  weight\n------  ------  ------\n" + BARE.replace(",", "  "),
+        "0,1,2\n1,2,0.5\n2,3,2.0\n3,1,1.25\n",
+        ",0,1,2\n0,1,2,0.5\n1,2,3,2.0\n2,3,1,1.25\n",
+    ],
+)
+def test_tables_as_shells_and_pandas_print_them(saved, content):
+    assert arcs(read(saved(content))) == both_ways(ROWS)
+
+
+def test_words_and_decimal_commas_between_spaces(saved):
+    found = arcs(read(saved("Zoë Bo 2,0\nBo Cem 1,5\nCem Zoë 1,0\n")))
+    assert found == both_ways([("Zoë", "Bo", 2), ("Bo", "Cem", 1.5), ("Cem", "Zoë", 1)])
+
+
+@pytest.mark.parametrize(("row", "cause"), [("{} -> {}\n", "arrows"), ("({}, {})\n", "brackets")])
+def test_punctuation_is_not_taken_for_ids(saved, row, cause):
+    assert cause in refusal(saved("".join(row.format(one, other) for one, other, _ in ROWS)))

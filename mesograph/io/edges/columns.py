@@ -67,7 +67,8 @@ class EdgeColumns(NamedTuple):
         if "source" not in picks or "target" not in picks:
             picks |= self._ends(names, picks, where)
         if "weight" not in picks and not options.unweighted:
-            usual = usual_weight(names) if list(names) != numbered(len(names)) else 2
+            proper = [name for name in names if not _is_index(name)]
+            usual = len(names) - len(proper) + 2 if proper == numbered(len(proper)) else usual_weight(names)
             if usual is not None and usual < len(names) and usual not in picks.values():
                 picks["weight"] = usual
         return picks

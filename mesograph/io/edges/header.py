@@ -75,8 +75,10 @@ def _looks_like_names(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool
     if len(top) > 2 and not top[0] and all(top[1:]) and numeric[0]:  # above the index that pandas or R wrote
         return True
     words = [field for field in ends if not NUMBER.fullmatch(field)]
-    if not words:  # pandas writes 0,1,2 above unnamed columns, which shows only above text
-        return list(top) == numbered(len(top)) and bool(rest) and not any(map(NUMBER.fullmatch, ids))
+    if not words:  # pandas writes 0,1,2 above unnamed columns, which shows above text or decimals
+        decimals = any(column and all("." in field for field in column) for column in below[2:])
+        unlike = decimals or not any(map(NUMBER.fullmatch, ids))
+        return list(top) == numbered(len(top)) and bool(rest) and unlike
     if ids & set(words) or not all(ends):
         return False
     if len(words) < len(ends):  # as in the title `Edges 2024`, above ids that are all numbers or all words

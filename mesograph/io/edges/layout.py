@@ -19,7 +19,15 @@ JUDGED_ROWS = 1000
 INTEGER = re.compile(r"-?\d*")
 KONECT_KIND = re.compile(r"%\s*(sym|asym|bip)\b")
 BLANK = re.compile(r'[ \t,;"]*|sep=.')  # Excel writes both
+RULER = re.compile(r"[ \t|+:]*[-=]{3,}[-= \t|+:,;]*")  # under the header in Markdown and SQL shells
 COMMENT = re.compile(r"[ \t]*[#%]")
+# Spaces separate two numbers, whatever follows them, or two words and a weight such as 1,5.
+SPACED = re.compile(r"\d+( [ \t]*|\t[ \t]+)\d+(\s|$)|([^\s,;|]+ +){2}\d+(,\d+)?$")
+# Edges as programs print them, whose punctuation would pass for ids.
+NOTATIONS = {
+    r"\S+[ \t]+(<?[-=]+>|--)[ \t]+\S+": "Remove the arrows",
+    r"[(\[][^()\[\]]*[)\]],?$": "Remove the brackets",
+}
 MARKED_ID = re.compile(r"[ \t]*([#%])(?!\1)\S")
 
 
@@ -62,6 +70,8 @@ def find_layout(
     if top is not None:
         names, width = [top.fields[0].lstrip("#% "), *top.fields[1:]], len(top.fields)
         rows = [row for row in rows if row.number > top.number and row.fields != top.fields]
+        if rows and RULER.fullmatch(rows[0].text):
+            top = top._replace(end=rows.pop(0).end)
     elif first is not None:
         names, width = first.names, first.width
     else:
@@ -125,8 +135,7 @@ def _delimiter(lines: Sequence[Row], columns: Columns) -> str:
     if columns.least == 1 and columns.named_in([lines[0].text.strip('" ')]):
         return "\t"
     bare = [re.sub(r'"[^"]*"', "x", line.text).strip() for line in lines]
-    # Spaces between two numbers are separators, whatever comes later in the row.
-    spaced = sum(bool(re.match(r"\d+( [ \t]*|\t[ \t]+)\d+(\s|$)", text)) for text in bare)
+    spaced = sum(bool(SPACED.match(text)) for text in bare)
     for delimiter in DELIMITERS:
         if 2 * spaced <= len(bare) < 2 * sum(delimiter in text for text in bare):
             return delimiter
@@ -150,6 +159,9 @@ def _headless_names(rows: Sequence[Row], name: str, columns: Columns) -> list[st
             f"{name}: {rows[0]} does not split into {columns.least} columns. "
             "Separate them with commas, tabs, semicolons or spaces."
         )
+    for notation, remedy in NOTATIONS.items():
+        if all(re.match(notation, row.text.strip()) for row in rows):
+            raise InputError(f"{name}: {rows[0]} is not a row of plain columns. {remedy}.")
     if width > 4 and (len(rows) == width or width > 32) and all(map(NUMBER.fullmatch, full[0])):
         raise InputError(
             f"{name} looks like an adjacency matrix, with {width} numbers in each row. Give an edge list "
