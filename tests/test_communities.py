@@ -303,3 +303,18 @@ def test_one_heavy_edge_makes_no_scale_and_the_digest_says_so(weight):
     result = mg.communities(graph)
     assert not result.summary["significant"]
     assert "No scale is significant" in digest(result, repeated=False)
+
+
+@pytest.mark.parametrize("method", ["auto", "spectral"])
+def test_a_long_ring_of_cliques_has_no_resolution_limit(method):
+    result = mg.communities(nx.ring_of_cliques(1500, 5), method=method)
+    assert groups(result) == {frozenset(range(first, first + 5)) for first in range(0, 7500, 5)}
+
+
+def test_equal_neighbours_do_not_merge_in_a_chain():
+    assert mg.communities(nx.ring_of_cliques(1000, 5), k=750).summary["largest_community"] <= 40
+
+
+def test_k_leaves_a_component_without_structure_whole():
+    parts = [nx.random_regular_graph(10, 500, 1), nx.planted_partition_graph(5, 20, 0.6, 0.02, seed=1)]
+    assert sorted(map(len, groups(mg.communities(nx.disjoint_union_all(parts), k=6)))) == [20] * 5 + [500]

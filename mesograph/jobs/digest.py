@@ -37,6 +37,9 @@ def _communities(summary: dict[str, Any]) -> Iterator[str]:
         )
     if not summary["significant"]:
         yield "No scale is significant: a random graph with these degrees could be split as well."
+        options = summary["options"]
+        if options.get("k") or options.get("method", "auto") != "auto":
+            yield "That is for this partition alone. Without --k and --method, every scale is searched."
     if "overlapping_nodes" in summary:
         yield f"In more than one community: {_count(summary['overlapping_nodes'], 'node')}."
 

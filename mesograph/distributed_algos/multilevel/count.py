@@ -103,7 +103,9 @@ def merge_down(level: Level, labels: Ids, count: int, resolution: float, runner:
         if not len(nodes):
             break
         # Offers go stale as neighbours merge, so only the best of them are taken in one round.
-        taken = np.argsort(-gains, kind="stable")[: max(1, min((found - count + 1) // 2, found // 4))]
+        # Ties are shuffled, or equal neighbours would merge in one long chain.
+        order = np.lexsort((np.random.default_rng(found).random(len(gains)), -gains))
+        taken = order[: max(1, min((found - count + 1) // 2, found // 4))]
         partner = np.arange(found, dtype=np.int32)
         partner[nodes[taken]] = partners[taken]
         groups = joined_by(partner)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -68,8 +69,9 @@ def _search(
         terrain, power = whole_terrain(level, component, runner)
         split = _without_heavy_fringe(graph, best_split(terrain, seed, runner), runner)
         if k is not None:
-            if split.significant.any() and k <= split.labels.max() + 1 <= 1.25 * k:
-                labels = settle(terrain.level, split.labels, k, seed, runner)
+            labels = mixed(split.significant[component], split.labels, component)
+            if split.significant.any() and k <= labels.max() + 1 <= 1.25 * k:
+                labels = settle(terrain.level, labels, k, seed, runner)
             else:
                 labels = with_count(
                     level, k, seed, runner, judge=lambda each: saving_of(terrain, each, runner).sum()
@@ -152,7 +154,7 @@ def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split
     ]
     if extra:
         with runner.stage("scales"):
-            best = _with_candidates(split, extra, surveyor.widest(), terrain, seed, runner)
+            best = _with_candidates(split, extra, surveyor.is_widest, terrain, seed, runner)
             best = _without_heavy_fringe(graph, best, runner)
         if best.significant.any() and not np.array_equal(best.saving, split.saving):
             extra += [middle] * found.significant
@@ -169,13 +171,18 @@ def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split
 
 
 def _with_candidates(
-    split: Split, candidates: list[Scale], widest: int, terrain: Terrain, seed: int, runner: Runner
+    split: Split,
+    candidates: list[Scale],
+    is_widest: Callable[[int], bool],
+    terrain: Terrain,
+    seed: int,
+    runner: Runner,
 ) -> Split:
     """The best of these. The widest gap's need only come close, since two kinds of evidence speak for it."""
     splits = [polished(terrain, scale.labels, seed, runner)[0] for scale in candidates]
     best = reduce(partial(better, terrain), splits, split)
     for each in splits:
         saving = each.saving[each.significant].sum()
-        if each.labels.max() + 1 == widest and saving > NEAR_BEST * best.saving[best.significant].sum():
+        if is_widest(int(each.labels.max()) + 1) and saving > NEAR_BEST * best.saving[best.significant].sum():
             return each
     return best

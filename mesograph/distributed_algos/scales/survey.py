@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from mesograph.distributed_algos.arrays import Ids
 from mesograph.distributed_algos.graph import BlockGraph
-from mesograph.distributed_algos.multilevel.count import settle, with_count
+from mesograph.distributed_algos.multilevel.count import natural_resolution, settle, with_count
 from mesograph.distributed_algos.multilevel.level import Level
+from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
 from mesograph.distributed_algos.spectral.chance import Chance
@@ -38,6 +39,10 @@ def _count_error(count: int) -> float:
     return 0.05 * count + 1.5 * math.sqrt(count)
 
 
+def _could_be(count: int, estimate: int) -> bool:
+    return abs(estimate - count) <= _count_error(count)
+
+
 class Surveyor:
     def __init__(
         self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner, steps: int = STEPS
@@ -63,8 +68,8 @@ class Surveyor:
     ) -> list[Scale]:
         """A partition for each significant gap that is unlike the `known` counts, widest gap first.
 
-        A gap must have `least_share` of the widest one's width, and be unlike the wider ones. Where the
-        widest is known exactly, it gets a partition unless its count is the `settled` one.
+        A gap must have `least_share` of the widest one's width, and be unlike the wider ones. The
+        widest gets a partition unless its count is the `settled` one.
         With `insist`, eigenvalues are solved for even if the density shows no gap: it misses narrow ones.
         """
 
@@ -72,9 +77,8 @@ class Surveyor:
             counts, new = list(known), []
             for gap in gaps:
                 unlike = all(ratio(gap.communities, count) >= DISTINCT for count in counts)
-                if (
-                    unlike and gap.width >= least_share * gaps[0].width
-                ) or settled != gap.communities == self.widest():
+                unsettled = self.is_widest(gap.communities) and not self.is_widest(settled)
+                if (unlike and gap.width >= least_share * gaps[0].width) or unsettled:
                     counts.append(gap.communities)
                     new.append(gap)
             return new
@@ -100,12 +104,23 @@ class Surveyor:
         for gap in unknown(self.plateaus):
             if not self.can_embed(gap.communities):
                 with self.runner.stage("communities"):
-                    scales.append(
-                        Scale(
-                            with_count(level, gap.communities, self.seed, self.runner), {"density": gap.width}
-                        )
-                    )
+                    scales.append(Scale(self._about(gap.communities, level), {"density": gap.width}))
         return scales
+
+    def _about(self, count: int, level: Level) -> Ids:
+        """The count is an estimate, so the optimiser is then left free at the resolution that it implies."""
+        forced = with_count(level, count, self.seed, self.runner)
+        resolution = natural_resolution(level, forced, self.runner)
+        free = self.runner.once(partial(optimise, level, resolution, self.seed, self.runner))
+        return free if _could_be(int(free.max()) + 1, count) else forced
+
+    def is_widest(self, count: int) -> bool:
+        """Whether the widest significant gap marks this count, as nearly as its own is known."""
+        if self.density is not None and not self.density.exact and self.plateaus:
+            estimate = self.plateaus[0].communities
+            if estimate > WIDEST_EMBEDDING and (self.pairs is None or not self.can_embed(estimate)):
+                return _could_be(count, estimate)
+        return count == self.widest() > 0
 
     def widest(self) -> int:
         """The count of the widest significant gap among the eigenvalues solved for, or 0."""
@@ -135,7 +150,7 @@ class Surveyor:
             if self.density is not None and self.density.exact:
                 if gap.communities == count:
                     return {"eigengap": gap.width}
-            elif abs(gap.communities - count) <= _count_error(count):
+            elif _could_be(count, gap.communities):
                 return {"density": gap.width}
         return {}
 
