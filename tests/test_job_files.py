@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mesograph as mg
+from mesograph.io.result_folder import STAGING
 from mesograph.jobs.batch.dates import fill, latest_result
 from mesograph.jobs.cli import main
 
@@ -56,10 +57,36 @@ def test_a_schedule_moves_its_window_and_keeps_its_ids(run, tmp_path):
     assert json.loads(written)["options"]["previous"].endswith("2027-01-03")
 
 
-def test_an_output_without_a_date_follows_itself(run, tmp_path):
+@pytest.mark.parametrize(("output", "folder"), [("out", "out"), ("out/{date:%Y-%m}", "out/2027-01")])
+def test_an_output_that_days_share_follows_itself(run, tmp_path, output, folder):
+    job = NIGHTLY.replace("out/{date}", output) + "overwrite = true"
+    for day in (3, 4):
+        assert run(job, day) == 0
+        written = (tmp_path / folder / "summary.json").read_text()
+        assert run(job, day) == 0
+        assert (tmp_path / folder / "summary.json").read_text() == written
+    assert community_of_each_day(tmp_path / folder) == {2: 0, 3: 2}
+
+
+def test_ids_outlive_a_kill_while_the_only_result_was_published(run, tmp_path):
     job = NIGHTLY.replace("out/{date}", "out") + "overwrite = true"
-    assert [run(job, day) for day in (3, 4)] == [0, 0]
+    assert run(job, 3) == 0
+    staging = tmp_path / "out" / f"{STAGING}0"
+    staging.mkdir()
+    (tmp_path / "out/summary.json").rename(staging / "summary.json")
+    assert run(job, 4) == 0
     assert community_of_each_day(tmp_path / "out") == {2: 0, 3: 2}
+
+
+def test_a_doubled_slash_does_not_hide_the_latest_result(run, tmp_path):
+    assert [run(NIGHTLY.replace("out/", "out//"), day) for day in (3, 4)] == [0, 0]
+    assert community_of_each_day(tmp_path / "out/2027-01-04") == {2: 0, 3: 2}
+
+
+def test_a_dry_run_refuses_a_folder_that_it_may_not_write_to(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("os.access", lambda path, mode: path != str(tmp_path))  # root may write anywhere
+    assert run(HEAD, 4, "--dry-run") == 2
+    assert f"Cannot write to {tmp_path}." in capsys.readouterr().err
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(run, tmp_path, capsys):
@@ -118,3 +145,12 @@ def test_the_latest_result_is_the_last_whole_one_before_the_date(tmp_path, layou
     output = f"{tmp_path}/{layout}"
     assert latest_result(output, date(2027, 1, 9)) == fill(output, date(2026, 10, 2))
     assert latest_result(output, date(2025, 9, 30)) is None
+
+
+def test_a_result_that_was_replaced_does_not_serve_the_new_tables(run, tmp_path):
+    job = NIGHTLY.replace("out/{date}", "out") + "overwrite = true"
+    assert run(job, 3) == 0
+    opened = mg.read_result(tmp_path / "out")
+    assert run(job, 6) == 0
+    with pytest.raises(mg.InputError, match="read it again"):
+        opened.arrow("nodes")

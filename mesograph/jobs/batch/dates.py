@@ -31,11 +31,10 @@ def _format(day: date, placeholder: re.Match[str]) -> str:
 
 
 def latest_result(output: str, day: date) -> str | None:
-    """The latest whole result that a run before `day` left at `output`, a path that may hold the date."""
+    """The latest whole result that a run before `day` left at `output`, other than in `day`'s own folder."""
     storage, path = locate(output)
     any_date = PLACEHOLDER.sub(lambda found: re.sub("[^/]+", "*", _format(day, found)), glob.escape(path))
     results = {found.removesuffix("/summary.json") for found in storage.glob(f"{any_date}/summary.json")}
-    if PLACEHOLDER.search(output):
-        results.discard(fill(path, day))
+    results.discard(fill(path, day))
     earlier_days = (day - timedelta(days=days) for days in range(1, LOOK_BACK_DAYS))
     return next((fill(output, earlier) for earlier in earlier_days if fill(path, earlier) in results), None)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from mesograph.errors import InputError
 from mesograph.io.storage import redact
-from mesograph.jobs.batch.dates import check_placeholders, fill, latest_result
+from mesograph.jobs.batch.dates import check_placeholders, fill
 from mesograph.jobs.options import JOBS, InputOptions, Options, RunOptions, parse_settings, refuse_unknown
 
 LATEST = "latest"
@@ -37,7 +37,7 @@ class Section(Options):
     @classmethod
     def _suggest_keys(cls, values: Any) -> Any:
         if isinstance(values, dict):
-            refuse_unknown(values, "it", list(cls.model_fields))
+            refuse_unknown(values, "this table", list(cls.model_fields))
         return values
 
 
@@ -107,7 +107,7 @@ class JobFile(Section):
 
     def path(self, text: str) -> str:
         """Relative paths start at the job's directory, so they mean the same from cron or a batch node."""
-        return text if "://" in text else os.path.join(self.directory, os.path.expanduser(text))
+        return text if "://" in text else str(Path(self.directory, os.path.expanduser(text)))
 
     def plan(self, day: date) -> Plan:
         """Put in the date. Nothing is read, so `previous` may still be `latest`."""
@@ -122,13 +122,6 @@ class JobFile(Section):
                 values[key] = self.path(fill(value, day)) if is_path else fill(value, day)
         plan = Plan(self.job, values.pop("input"), values.pop("output"), values)
         parse_settings(plan.job, plan.options)
-        return plan
-
-    def resolve(self, day: date) -> Plan:
-        """The plan, with the latest earlier result looked up. The first run of a schedule has none."""
-        plan = self.plan(day)
-        if plan.options.get("previous") == LATEST:
-            plan.options["previous"] = latest_result(self.path(self.output), day)
         return plan
 
     def run_arguments(self, day: date, system: str) -> list[str]:

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AbstractContextManager, nullcontext
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 
+from mesograph.errors import InputError
+from mesograph.io import storage
 from mesograph.io.edges.files import find_files
-from mesograph.io.storage import redact
+from mesograph.io.result_folder import find_summary
 from mesograph.jobs import memory
 from mesograph.jobs.batch import kubernetes, slurm
-from mesograph.jobs.batch.job_file import JobFile, Plan
+from mesograph.jobs.batch.dates import latest_result
+from mesograph.jobs.batch.job_file import LATEST, JobFile, Plan
 from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.options import Settings, parse_settings
 from mesograph.jobs.session import check_job, run_job
 
 
 def run_here(job: JobFile, day: date) -> None:
-    run_job(*job.resolve(day))
+    run_job(*_resolve(job, day))
 
 
 def run_submitted(job: JobFile, day: date) -> None:
     """Check first, so that a job which is wrong or already done does not queue for workers."""
-    plan = job.resolve(day)
+    plan = _resolve(job, day)
     settings = parse_settings(plan.job, plan.options)
     workers: AbstractContextManager[Any] = nullcontext()
     if not _check(job, plan, settings):
@@ -39,7 +43,7 @@ def run_submitted(job: JobFile, day: date) -> None:
 
 def describe(job: JobFile, day: date) -> str:
     """The plan, after the checks that need no reading of all the edges. Nothing is written."""
-    plan = job.resolve(day)
+    plan = _resolve(job, day)
     settings = parse_settings(plan.job, plan.options)
     files = find_files(plan.edges)
     done = _check(job, plan, settings)
@@ -55,7 +59,21 @@ def describe(job: JobFile, day: date) -> str:
         if allocation:
             workers = f"{allocation.workers} workers of {allocation.threads} threads and {allocation.memory}"
             lines[name] = f"`mesograph submit` asks for {workers}"
-    return "\n".join(redact(f"{name + ':':<12}{text}") for name, text in lines.items())
+    return "\n".join(storage.redact(f"{name + ':':<12}{text}") for name, text in lines.items())
+
+
+def _resolve(job: JobFile, day: date) -> Plan:
+    """The plan, with the latest earlier result looked up. The first run of a schedule has none."""
+    plan = job.plan(day)
+    if plan.options.get("previous") != LATEST:
+        return plan
+    with storage.reaching(plan.out, "read"):
+        plan.options["previous"] = latest_result(job.path(job.output), day)
+        # An output without a date, or with only the month, holds an earlier day's result itself.
+        occupied = job.plan(day - timedelta(days=1)).out == plan.out and find_summary(plan.out) is not None
+    if occupied and not check_job(parse_settings(plan.job, plan.options), plan.edges, plan.out):
+        plan.options["previous"] = plan.out
+    return plan
 
 
 def _check(job: JobFile, plan: Plan, settings: Settings) -> bool:
@@ -63,12 +81,21 @@ def _check(job: JobFile, plan: Plan, settings: Settings) -> bool:
     fit = MemoryFit(plan.job, plan.edges, settings.input)
     if check_job(settings, plan.edges, plan.out):
         return True
+    _check_writable(plan.out)
     run = settings.run
     if allocation := job.cluster.slurm or job.cluster.kubernetes:
         fit.check_worker(parse_bytes(allocation.memory), allocation.threads)
     elif run.workers is None and run.scheduler is None:
         fit.check_process(run.threads or CPU_COUNT)
     return False
+
+
+def _check_writable(out: str) -> None:
+    """By the permissions alone, since a dry run writes nothing."""
+    if storage.is_local(out):
+        folder = os.path.dirname(storage.first_missing(storage.absolute(out)))
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"Cannot write to {folder}. Check its permissions, or choose another output.")
 
 
 def _memory(job: JobFile, plan: Plan, settings: Settings) -> str:
