@@ -30,12 +30,18 @@ class ParquetPart(NamedTuple):
     """One file of a table."""
 
     url: str
+    size: int  # in bytes, as the summary has it
 
     def get(self, columns: Sequence[str] | None = None) -> pa.Table:
         import pyarrow.parquet as pq
 
         fs, path = storage.locate(self.url)
         with storage.reaching(self.url, "read"), fs.open(path, "rb") as file:
+            if file.seek(0, os.SEEK_END) != self.size:
+                raise InputError(
+                    f"{storage.redact(self.url)} is not the file that its summary describes. If the result "
+                    "was replaced after it was opened, read it again; otherwise run its job again."
+                )
             return pq.ParquetFile(file).read(columns)
 
 
@@ -144,7 +150,11 @@ def read_result(out: str | os.PathLike[str]) -> Result:
                 "Give the folder that a finished job wrote."
             )
         urls = result_folder.part_urls(out, *found)
-    return Result(found[0], {name: list(map(ParquetPart, parts)) for name, parts in urls.items()}, out)
+    parts = {
+        name: [ParquetPart(url, part["bytes"]) for url, part in zip(urls[name], written, strict=True)]
+        for name, written in found[0]["tables"].items()
+    }
+    return Result(found[0], parts, out)
 
 
 def lazy_frame(parts: Sequence[Held[pa.Table]], rows: Sequence[int] | None = None) -> dd.DataFrame:
