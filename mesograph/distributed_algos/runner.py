@@ -8,6 +8,7 @@ importable (or a `functools.partial` of one) and must not change their arguments
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -94,6 +95,7 @@ class Runner:
         rows = list(zip(*columns, strict=True))
         results: list[Any] = [None] * len(rows)
         waiting = iter(range(len(rows)))
+        failures: list[BaseException] = []
 
         def lane() -> None:
             taken: list[int] = []
@@ -106,12 +108,22 @@ class Runner:
             for result in function(take()):
                 results[taken[-1]] = result
 
+        def guarded_lane() -> None:
+            # Dask would raise at once, and leave the other lanes writing while the caller cleans up.
+            try:
+                lane()
+            except BaseException as failure:
+                failures.append(failure)
+                deque(waiting, maxlen=0)
+
         lanes = min(self.lanes, len(rows))
         if lanes > 1:
             from dask.threaded import get
 
-            tasks = {f"lane-{number}": (lane,) for number in range(lanes)}
+            tasks = {f"lane-{number}": (guarded_lane,) for number in range(lanes)}
             get(tasks, list(tasks), num_workers=self.lanes)
+            if failures:
+                raise failures[0]
         elif lanes:
             lane()
         return results
