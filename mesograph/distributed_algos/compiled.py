@@ -60,3 +60,9 @@ def _prefetch(_typing: Any, array: Any, row: Any) -> Any:
 
 # Asks the processor to start loading `array[row]`. Graph kernels mostly wait on such scattered reads.
 prefetch: Callable[[NDArray[Any], Any], None] = intrinsic(_prefetch)
+
+
+@inline
+def prefetch_ahead(values: NDArray[Any], indices: NDArray[Any], entry: int) -> None:
+    """While a loop runs through `indices`, start loading the value that it will soon look up."""
+    prefetch(values, indices[np.uint64(min(entry + 48, len(indices) - 1))])

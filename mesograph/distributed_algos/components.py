@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids
-from mesograph.distributed_algos.compiled import inline, kernel
+from mesograph.distributed_algos.compiled import inline, kernel, prefetch_ahead
 from mesograph.distributed_algos.runner import Held, Runner, hold
 
 TINY_SHARE = 0.01
@@ -74,6 +74,9 @@ def _connect(first: int, indptr: Counts, indices: Ids, labels: Ids, parent: Ids)
         node = first + row
         mine = _root(parent, node)
         for entry in range(indptr[row], indptr[row + 1]):
+            if len(labels):
+                prefetch_ahead(labels, indices, entry)
+            prefetch_ahead(parent, indices, entry)
             other = int(indices[entry])
             if other >= node:  # the pattern is symmetric, so the other row has this edge too
                 continue

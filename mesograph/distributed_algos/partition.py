@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
-from mesograph.distributed_algos.compiled import kernel, weight_at
+from mesograph.distributed_algos.compiled import kernel, prefetch_ahead, weight_at
 from mesograph.distributed_algos.graph import BlockGraph, Rows, spans
 from mesograph.distributed_algos.multilevel.contraction import merge_groups
 from mesograph.distributed_algos.multilevel.kernels import add_up
@@ -148,6 +148,7 @@ def _sum_ties(
         own = labels[node]
         received = strength = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
+            prefetch_ahead(labels, indices, entry)
             other = indices[np.uint64(entry)]
             community = labels[np.uint64(other)]
             weight = weight_at(arriving, entry) * (2.0 if other == node and not directed else 1.0)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64 as at
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
-from mesograph.distributed_algos.compiled import inline, kernel, prefetch, scramble, weight_at
+from mesograph.distributed_algos.compiled import inline, kernel, prefetch, prefetch_ahead, scramble, weight_at
 
 # A move must gain this share of the node's tie to its community, or rounding could make nodes cycle.
 LEAST_GAIN = 1e-6
@@ -35,6 +35,7 @@ def _score(tie: float, expected: float, terms: Singles, community: int) -> float
 @kernel
 def add_up(totals: Floats, mass: Floats, labels: Ids) -> None:
     for node in range(len(labels)):
+        prefetch_ahead(totals, labels, node)
         for side in range(mass.shape[1]):
             totals[at(labels[node]), side] += mass[node, side]
 
@@ -104,6 +105,8 @@ def move_nodes(
         outgoing, incoming = mass[at(node), 0], mass[at(node), side]
         others_out, others_in = totals[at(own), 0] - outgoing, totals[at(own), side] - incoming
         alone = others_out + others_in == 0
+        # In a young community a node's ties are all alike, so every candidate's total will be read.
+        young = others_out <= 3 * outgoing
         if (refining and not (alone and own == node)) or (len(spare) and spare[own] <= 0):
             continue
 
@@ -116,7 +119,7 @@ def move_nodes(
             candidates[at(index)] = community
             loop = index if other == node else loop
             prefetch(ties, community)
-            if alone:
+            if young:
                 prefetch(totals, community)
         for index in range(count):
             if index != loop:
@@ -181,11 +184,19 @@ def merge_rows(
     """
     groups = start = count = 0
     for position in range(len(keys)):
-        if position + 6 < len(keys):
-            prefetch(indptr, keys[position + 6] & 0xFFFFFFFF)
-            soon = indptr[at(keys[position + 3] & 0xFFFFFFFF)]
-            prefetch(indices, soon)
-            prefetch(weights, soon)
+        if position + 9 < len(keys):
+            prefetch(indptr, keys[position + 9] & 0xFFFFFFFF)
+            soon = indptr[at(keys[position + 6] & 0xFFFFFFFF)]
+            for ahead in (soon, soon + 15):
+                prefetch(indices, ahead)
+                prefetch(weights, ahead if len(weights) else 0)
+            if len(renumber):
+                ahead = keys[position + 3] & 0xFFFFFFFF
+                for entry in range(indptr[ahead], min(indptr[ahead + 1], indptr[ahead] + LOOK_AHEAD)):
+                    prefetch(renumber, indices[at(entry)])
+                ahead = keys[position + 1] & 0xFFFFFFFF
+                for entry in range(indptr[ahead], min(indptr[ahead + 1], indptr[ahead] + LOOK_AHEAD)):
+                    prefetch(slot, renumber[at(indices[at(entry)])])
         row = keys[position] & 0xFFFFFFFF
         for entry in range(indptr[at(row)], indptr[at(row + 1)]):
             column = renumber[at(indices[at(entry)])] if len(renumber) else indices[at(entry)]
@@ -213,5 +224,6 @@ def inner_weights(
         own = labels[first + row]
         total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
+            prefetch_ahead(labels, indices, entry)
             total += weight_at(weights, entry) * (labels[at(indices[at(entry)])] == own)
         inner[row] = total
