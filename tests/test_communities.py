@@ -318,3 +318,10 @@ def test_equal_neighbours_do_not_merge_in_a_chain():
 def test_k_leaves_a_component_without_structure_whole():
     parts = [nx.random_regular_graph(10, 500, 1), nx.planted_partition_graph(5, 20, 0.6, 0.02, seed=1)]
     assert sorted(map(len, groups(mg.communities(nx.disjoint_union_all(parts), k=6)))) == [20] * 5 + [500]
+
+
+def test_previous_refuses_a_result_with_other_id_spaces(tmp_path):
+    edges = pd.DataFrame({"source": [0, 0, 1, 2], "target": [1, 2, 2, 3]})
+    mg.communities(edges, bipartite=True).write(tmp_path / "earlier")
+    with pytest.raises(InputError, match="--bipartite"):
+        mg.communities(edges, previous=str(tmp_path / "earlier"))

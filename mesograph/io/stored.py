@@ -20,6 +20,7 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
+from mesograph.distributed_algos.arrays import aligned_bytes
 from mesograph.distributed_algos.runner import Held, InMemory
 from mesograph.errors import RunError
 from mesograph.io import storage
@@ -62,7 +63,7 @@ class Stored:
 
     def read(self) -> NDArray[np.uint8]:
         """The record's bytes, verified."""
-        record = _aligned(self.size)
+        record = aligned_bytes(self.size)
         with storage.reaching(self.file.url, "read the work file", RunError):
             fs, path = storage.locate(self.file.url)
             with fs.open(path, "rb", cache_type="none") as file:
@@ -103,7 +104,7 @@ class Joined:
     def _load(self) -> tuple[NDArray[Any], int]:
         pieces = [piece.get() for piece in self.inner]
         shape, dtype = (sum(map(len, pieces)), *pieces[0].shape[1:]), np.result_type(*pieces)
-        room = _aligned(math.prod(shape) * dtype.itemsize)
+        room = aligned_bytes(math.prod(shape) * dtype.itemsize)
         return np.concatenate(pieces, out=room.view(dtype).reshape(shape)), room.nbytes
 
 
@@ -219,11 +220,6 @@ def in_memory(value: T, written: Written | None = None) -> T:
         return map_leaves(load, value)
     finally:
         loaded.clear()  # `load` refers to itself, so this would linger until the next collection
-
-
-def _aligned(size: int) -> NDArray[np.uint8]:
-    """Arrow's memory starts on a cache line, which spares kernels a second read for a scattered row."""
-    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
 
 
 def _raw(leaf: NDArray[Any] | pa.Table) -> tuple[Any, ...]:

@@ -37,7 +37,7 @@ from mesograph.jobs.threads import ThreadRunner
 
 T = TypeVar("T")
 Pending = concurrent.futures.Future[list[Any]]
-DRIVER_CACHE_BYTES = 192 << 20
+DRIVER_CACHE_BYTES = 96 << 20
 INLINE_BYTES = 1 << 21  # of arrays in the tasks of one round
 WATCH_SECONDS = 2.0
 

@@ -43,8 +43,8 @@ class Cost(NamedTuple):
 JOBS = {
     "stats": Cost(fixed=230 * MB, node=90, entry=0, line_entry=0, worker_node=16),
     "spectrum": Cost(fixed=260 * MB, node=900, entry=8, line_entry=0, worker_node=64),
-    "communities": Cost(fixed=260 * MB, node=300, entry=12, line_entry=0, worker_node=40),
-    "overlap": Cost(fixed=290 * MB, node=300, entry=60, line_entry=4, worker_node=40),
+    "communities": Cost(fixed=240 * MB, node=150, entry=8, line_entry=0, worker_node=40),
+    "overlap": Cost(fixed=260 * MB, node=300, entry=75, line_entry=4, worker_node=40),
 }
 GRAPH_NODE_BYTES = 20
 GRAPH_ENTRY_BYTES = 4
@@ -106,5 +106,6 @@ def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
         reading += int(copies * READ_TEXT_COPY_BYTES)
     blocks = min(size.entries, threads * LARGEST_BLOCK_ENTRIES) * TASK_ENTRY_BYTES
     working = graph + cost.node * size.nodes + cost.entry * size.entries + cost.line_entry * size.line_entries
+    working += blocks
     worker = max(hand_rows * row_bytes, blocks + cost.worker_node * size.nodes)
     return Estimate(int(cost.fixed + max(reading, working)), int(cost.fixed + worker))

@@ -39,6 +39,10 @@ def load_previous(path: str, graph: Graph, runner: Runner) -> Previous:
             f"--previous needs a result of `communities` or `overlap`, and {redact(path)} is one of "
             f"`{result.summary['command']}`."
         )
+    if result.summary["input"]["bipartite"] != graph.summary["bipartite"]:
+        raise InputError(
+            f"Only one of this run and {redact(path)} has --bipartite, so their ids name different nodes."
+        )
     communities = result.arrow("communities", ["scale", "community", "recommended"])
     scale, community, recommended = map(as_numpy, communities.columns)
     scales = np.unique(scale).tolist()

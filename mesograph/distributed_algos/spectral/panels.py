@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats
+from mesograph.distributed_algos.arrays import Counts, Floats, aligned_bytes
 from mesograph.distributed_algos.graph import spans
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral.simd import WIDTH
 
 Reals = NDArray[np.floating[Any]]  # in the operator's precision
 Pieces = list[Held[Reals]]  # vectors as columns, a piece for each block
-
-CACHE_LINE = 64
 
 
 class Panel(NamedTuple):
@@ -46,11 +44,7 @@ def _write(
 
 
 def aligned(rows: int, dtype: DTypeLike) -> Reals:
-    """A row that straddles two cache lines costs two scattered reads."""
-    size = rows * WIDTH * np.dtype(dtype).itemsize
-    room = np.empty(size + CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % CACHE_LINE
-    return room[start : start + size].view(dtype).reshape(rows, WIDTH)
+    return aligned_bytes(rows * WIDTH * np.dtype(dtype).itemsize).view(dtype).reshape(rows, WIDTH)
 
 
 def random_rows(span: slice, dtype: DTypeLike, *seed: int) -> Reals:
