@@ -8,13 +8,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dask.utils import parse_bytes
 
@@ -99,6 +100,31 @@ def _job_id(answer: str) -> str:
 @contextmanager
 def workers(slurm: Slurm) -> Iterator[Client]:
     """Inside the driver's job: a client with its workers, whose jobs are cancelled however it ends."""
+    with _keys() if slurm.tls else nullcontext() as security, _workers(slurm, security) as client:
+        yield client
+
+
+@contextmanager
+def _keys() -> Iterator[Any]:
+    """TLS keys for this run alone, so that other users of the cluster cannot send it work.
+
+    dask-jobqueue would write them out itself, but leaves their removal to the garbage collector.
+    """
+    from distributed import Security
+
+    made = Security.temporary().get_tls_config_for_role("worker")
+    with tempfile.TemporaryDirectory(prefix=".keys-", dir=".") as folder:
+        # Relative, since the workers start in this folder too and their command line is not quoted.
+        paths = {part: f"{Path(folder).name}/{part}.pem" for part in ("ca_file", "cert", "key")}
+        for part, path in paths.items():
+            Path(path).write_text(made[part])
+        roles = ("client", "scheduler", "worker")
+        own = {f"tls_{role}_{part}": paths[part] for role in roles for part in ("cert", "key")}
+        yield Security(require_encryption=True, tls_ca_file=paths["ca_file"], **own)
+
+
+@contextmanager
+def _workers(slurm: Slurm, security: Any) -> Iterator[Client]:
     from dask_jobqueue import SLURMCluster
     from distributed import Client
 
@@ -121,8 +147,7 @@ def workers(slurm: Slurm) -> Iterator[Client]:
         job_script_prologue=[KEEP_FREED_MEMORY],
         worker_extra_args=["--no-dashboard", "--dashboard-address", PRIVATE_PAGES],
         scheduler_options={"dashboard_address": PRIVATE_PAGES, "dashboard": False},
-        security=slurm.tls or None,  # keys for this run alone: other users of the cluster cannot send it work
-        shared_temp_directory=".",
+        security=security,
     )
     with cluster, Client(cluster) as client:
         try:
