@@ -13,13 +13,13 @@ from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
 from mesograph.distributed_algos.scales.split import Split, best_split, mixed
-from mesograph.distributed_algos.scales.terrain import Terrain, between, insides, some_regions
+from mesograph.distributed_algos.scales.terrain import Terrain, between, insides, some_insides
 
 # On a large graph even a slight pattern is significant. A scale that matters saves this many nats an edge.
 WORTHWHILE = 0.05
 MOST_FINER = 2
 # A sample of the communities, at least this large, shows whether to look inside them all.
-SAMPLE_ENTRIES, SAMPLE_COMMUNITIES = 1 << 19, 200
+SAMPLE_ENTRIES, SAMPLE_COMMUNITIES = 3 << 18, 200
 
 
 def around(terrain: Terrain, middle: Scale, seed: int, runner: Runner) -> tuple[list[Scale], int]:
@@ -52,12 +52,12 @@ def _unchanged(fine: Ids, coarse: Ids) -> Flags:
 
 
 def _finer(terrain: Terrain, scale: Scale, seed: int, runner: Runner) -> Scale | None:
-    inner = insides(terrain, scale.labels, runner)
-    step = min(inner.level.entries // SAMPLE_ENTRIES, scale.count // SAMPLE_COMMUNITIES)
+    step = min(terrain.level.entries // SAMPLE_ENTRIES, scale.count // SAMPLE_COMMUNITIES)
     if step >= 4:
-        sample = some_regions(inner, step, runner)
+        sample = some_insides(terrain, scale.labels, step, runner)
         if not _evidence(sample, best_split(sample, seed, runner, quick=True), WORTHWHILE / 2):
             return None
+    inner = insides(terrain, scale.labels, runner)
     split = best_split(inner, seed, runner, quick=True)
     evidence = _evidence(inner, split)
     finer = Scale(mixed(split.significant[scale.labels], split.labels, scale.labels), evidence)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Floats, Ids
 from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.multilevel.moves import move
+from mesograph.distributed_algos.multilevel.moves import Moved, move
 from mesograph.distributed_algos.multilevel.optimiser import (
     SMALL_ENTRIES,
     connected,
@@ -76,7 +76,9 @@ def _promising(fit: Fit) -> bool:
 def polished(terrain: Terrain, labels: Ids, seed: int, runner: Runner) -> tuple[Split, float]:
     """Move nodes to their most probable community. Also gives the resolution that the outcome amounts to."""
     for _ in range(2):
-        labels = likeliest_moves(terrain, labels, seed, runner)
+        labels, gain = likeliest_moves(terrain, labels, seed, runner)
+        if not gain:
+            break
     labels = connected(terrain.level, labels, runner)
     fit = Fit(terrain, tally(terrain, labels, runner))
     saving, merit = (np.where(fit.groups > 1, each, -np.inf) for each in (fit.saving(), fit.merit()))
@@ -85,13 +87,11 @@ def polished(terrain: Terrain, labels: Ids, seed: int, runner: Runner) -> tuple[
 
 def likeliest_moves(
     terrain: Terrain, labels: Ids, seed: int, runner: Runner, waiting: Flags | None = None
-) -> Ids:
+) -> Moved:
     """Fit the model to the partition, and move nodes under it."""
     level, labels = terrain.level, largest_first(labels)
     terms = Fit(terrain, tally(terrain, labels, runner)).move_terms()
-    return move(
-        level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, waiting=waiting, terms=terms
-    ).labels
+    return move(level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, waiting=waiting, terms=terms)
 
 
 def better(terrain: Terrain, first: Split, second: Split) -> Split:

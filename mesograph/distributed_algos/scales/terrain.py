@@ -27,6 +27,7 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 # Exponential weights have mean(w²) / mean(w)² = 2. Beyond that, a few heavy edges would decide everything.
 WIDEST_SPREAD = 2.1
 MOST_ROOTS = 3
+LEFT_OUT = -1  # the label of a node that keeps no edge
 
 
 class Terrain(NamedTuple):
@@ -61,15 +62,13 @@ def insides(terrain: Terrain, labels: Ids, runner: Runner) -> Terrain:
     return _with_null_model(level, labels, terrain.dispersion, runner)
 
 
-def some_regions(terrain: Terrain, step: int, runner: Runner) -> Terrain:
-    """Every `step`th region."""
-    level, keep = terrain.level, terrain.region % step == 0
+def some_insides(terrain: Terrain, labels: Ids, step: int, runner: Runner) -> Terrain:
+    """`insides`, of every `step`th community."""
+    keep = (np.arange(labels.max() + 1) % step == 0)[labels]
+    level = _select(terrain.level, np.where(keep, labels, LEFT_OUT), runner, inside=True)
     part = subgraph(BlockGraph(level.blocks, level.bounds, False, level.entries), keep, runner)
-    weight = terrain.weight[::step]
-    level = Level(
-        part.blocks, part.bounds, part.entries, runner.share(level.mass.get()[keep]), float(weight.sum())
-    )
-    return Terrain(level, terrain.region[keep] // step, weight, terrain.dispersion)
+    level = level._replace(blocks=part.blocks, bounds=part.bounds)
+    return _with_null_model(level, labels[keep] // step, terrain.dispersion, runner)
 
 
 def between(terrain: Terrain, labels: Ids, runner: Runner) -> Terrain:
@@ -134,7 +133,7 @@ def _copy_links(
     count = 0
     for row in range(len(indptr) - 1):
         own = labels[first + row]
-        for entry in range(indptr[row], indptr[row + 1]):
+        for entry in range(indptr[row], indptr[row + (own != LEFT_OUT)]):
             other = indices[np.uint64(entry)]
             kept_indices[np.uint64(count)] = other
             if len(weights):

@@ -90,7 +90,7 @@ class Updater:
             above, own = labels[index - 1], labels[index]
             strays = parents(own, above)[own] != above
             inner = insides(self.terrain, above, self.runner)
-            rehomed = likeliest_moves(inner, intersection(above, own), self.seed, self.runner, strays)
+            rehomed = likeliest_moves(inner, intersection(above, own), self.seed, self.runner, strays).labels
             labels[index] = connected(self.level, rehomed, self.runner)
         for index in reversed(range(anchor)):
             merged = parents(labels[index + 1], labels[index])[labels[index + 1]]
@@ -152,7 +152,7 @@ class Updater:
         if self.terrain is not None:
             return likeliest_moves(
                 self.terrain, connected(self.level, labels, self.runner), self.seed, self.runner, waiting
-            )
+            ).labels
         enough = ENOUGH_BACK * self.level.weight
         return move(
             self.level,
