@@ -8,16 +8,23 @@ import pytest
 @pytest.fixture(scope="session")
 def cluster():
     """A real scheduler with two one-thread worker processes, on loopback."""
+    import dask
     from distributed import LocalCluster
 
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.CRITICAL,
-    ) as started:
+    from mesograph.jobs.clients import LOCAL_SETTINGS
+
+    patience = "distributed.deploy.lost-worker-timeout"  # several tests kill workers
+    with (
+        dask.config.set({patience: LOCAL_SETTINGS[patience]}),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as started,
+    ):
         yield started
 
 

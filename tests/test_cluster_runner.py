@@ -115,6 +115,13 @@ def test_a_scheduler_without_workers_is_named():
         open_runner(RunOptions(quiet=True, timeout=0.3), client).__enter__()
 
 
+def test_a_round_goes_on_when_every_worker_is_replaced(tmp_path):
+    run = RunOptions(quiet=True, workers=1, threads=1, work_dir=str(tmp_path / "work"), timeout=60)
+    with open_runner(run) as runner:
+        assert runner.map(partial(toy_job.die_once, tmp_path / "died"), [1, 2]) == [1, 2]
+    assert (tmp_path / "died").exists()
+
+
 def test_a_killed_worker_costs_one_task(cluster_runner, client, tmp_path):
     steps = iter(range(99))
 

@@ -33,6 +33,8 @@ LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.scheduler.allowed-failures": 5,
+    # Dask would give up for good on a worker that happens to be restarting this long after an earlier death.
+    "distributed.deploy.lost-worker-timeout": "1 week",
 }
 
 

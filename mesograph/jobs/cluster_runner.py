@@ -14,6 +14,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count, cycle
 from typing import Any, TypeVar, cast
 
 import dask
@@ -52,6 +53,7 @@ class ClusterRunner(ThreadRunner):
         self.crew = crew
         self._name = storage.unique_name()
         self._rounds = 0
+        self._tasks = count()
         self._futures: list[Any] = []
         self._counted = cache.account.read, cache.account.written
         cache.begin_round(f"driver-{self._name}", 0, (), DRIVER_CACHE_BYTES)
@@ -70,10 +72,11 @@ class ClusterRunner(ThreadRunner):
         live = live_keys()
         common = pickle.dumps(lanes.Round(self._name, self._rounds, self.work.blocks, live, packed_function))
         pins = self.crew.lanes[: len(rows)]
-        running = self._submit(common, [packed_rows[lane :: len(pins)] for lane in range(len(pins))], pins)
+        hands = [packed_rows[lane :: len(pins)] for lane in range(len(pins))]
+        running = self._submit(common, hands)
         cache.begin_round(f"driver-{self._name}", self._rounds, set(live), DRIVER_CACHE_BYTES)
         self.work.sweep()
-        messages = self._wait(running)
+        messages = self._wait(running, partial(self._submit, common, hands))
 
         results: list[Any] = [None] * len(rows)
         reports: list[lanes.LaneReport] = list(map(pickle.loads, messages))
@@ -146,16 +149,16 @@ class ClusterRunner(ThreadRunner):
                 self.crew.client.unsubscribe_topic(lanes.COMPILING_TOPIC)
             self.crew.tell_all(lanes.end_run, self._name)
 
-    def _submit(self, common: bytes, hands: list[list[bytes]], pins: list[str]) -> Pending:
+    def _submit(self, common: bytes, hands: list[list[bytes]]) -> Pending:
         client = self.crew.client
-        keys = [(f"mesograph-{self._stage}-{self._name}", self._rounds, lane) for lane in range(len(pins))]
+        keys = [f"mesograph-{self._stage}-{self._name}-{next(self._tasks)}" for _ in hands]
         # The function goes by name, so that the scheduler need not have this package.
         function = Task(None, pkgutil.resolve_name, f"{lanes.__name__}:{lanes.run_lane.__name__}")
         layers = {
-            str(key): MaterializedLayer(
+            key: MaterializedLayer(
                 {key: Task(key, operator.call, function, common, hand)}, {"workers": [pin]}
             )
-            for key, hand, pin in zip(keys, hands, pins, strict=True)
+            for key, hand, pin in zip(keys, hands, cycle(self.crew.lanes), strict=False)
         }
         graph = HighLevelGraph(layers, {name: set() for name in layers})
         with self.crew.connected():
@@ -178,10 +181,13 @@ class ClusterRunner(ThreadRunner):
         while self._futures:
             self._futures.pop().release()
 
-    def _wait(self, running: Pending) -> list[bytes]:
+    def _wait(self, running: Pending, submit_again: Callable[[], Pending] | None = None) -> list[bytes]:
         try:
             while not concurrent.futures.wait([running], WATCH_SECONDS).done:
                 self.crew.muster()
+                if submit_again is not None and self.crew.has_stranded(self._futures):
+                    running.cancel()
+                    running = submit_again()
         finally:
             running.cancel()
         for answer in running.result():

@@ -56,6 +56,14 @@ class Crew:
         kept = [name if name in self.workers else free.pop(0) if free else None for name in self.lanes]
         self.lanes = [name for name in [*kept, *free] if name is not None]
 
+    def has_stranded(self, futures: list[Any]) -> bool:
+        """Whether a task waits in vain: once it has found no worker, Dask offers it only to its own."""
+        if not any(facts["status"] == "running" for facts in self.workers.values()):
+            return False
+        with self.connected():
+            states = self._call(self.client.scheduler.get_task_status, keys=[each.key for each in futures])
+        return "no-worker" in states.values()
+
     def tell_all(self, function: Callable[..., None], *arguments: Any) -> None:
         self.client.sync(
             self.client.run, function, *arguments, on_error="ignore", callback_timeout=PARTING_SECONDS
