@@ -86,6 +86,24 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         ("source,target\nanna,bo\n#bo,cem\n", "a comment or an edge"),
         ("1\n2\n3\n", "does not split"),
         ("0,1,0,0,1\n" * 5, "adjacency matrix"),
+        ("0 1 1 0\n1 0 1 0\n1 1 0 1\n0 0 1 0\n", "adjacency matrix"),
+        ("0,2,3\n4,0,5\n6,7,0\n", "adjacency matrix"),
+        ("5 2 1\n2 4 3\n1 3 6\n", "adjacency matrix"),
+        ("1.0e+00 2.5e+00 0.0e+00\n" * 3, "adjacency matrix"),
+        ("0 5\n5 0\n", "adjacency matrix"),
+        ("0,1,2\n0,1,1\n1,0,1\n1,1,0\n", "adjacency matrix"),
+        ("A,B,C\n0,1,1\n1,0,1\n1,1,0\n", "adjacency matrix"),
+        ("A 0 1 1\nB 1 0 1\nC 1 1 0\n", "adjacency matrix"),
+        (",0,1,2\n0,0,1,1\n1,2,0,1\n2,1,1,0\n", "adjacency matrix"),
+        (",x,y,z\nx,3,1,1\ny,2,0,1\nz,1,1,0\n", "adjacency matrix"),
+        ('"x" "y" "z"\n"x" 0 1 1\n"y" 1 0 1\n"z" 1 1 0\n', "adjacency matrix"),
+        ("0,1,2\n1,2,1\n2,3,4\n", "as pandas does"),
+        ("0,1\n17,18\n18,19\n", "as pandas does"),
+        ("e 1 2\ne 2 3\n", "DIMACS"),
+        ("p edge 2 1\ne 1 3\n", "an edge names 3"),
+        ("p min 2 1\na 1 2 0 4 1\n", "at most one weight"),
+        ("p sp 2 2\na 1 2 1\ne 2 1 1\n", "either `a` lines or `e` lines"),
+        ("p sp 2 2\na 1 2 1\na 2 1\n", "not valid DIMACS"),
         ("a pp b\nb pp c\n", "not a number"),
         ("3 2\n2\n1 3\n2\n", "does not split|METIS"),
         ("% a comment\n*vertices 2\n*edges\n1 2\n", "Pajek"),
@@ -98,6 +116,46 @@ def test_a_refusal_names_the_file_and_the_cause(saved, content, cause):
     message = refusal(saved(content))
     assert "edges.csv" in message
     assert any(words in message for words in cause.split("|"))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(0, 1), (1, 2)],
+        [(1, 2), (2, 3)],
+        [(0, 1), (2, 0)],
+        [(0, 1), (1, 2), (2, 0)],
+        [(0, 1, 1), (1, 2, 1), (2, 0, 1)],
+        [(0, 1, 2), (1, 2, 1), (2, 0, 3)],
+        [(0, 1, 0.5), (1, 2, 1.5), (2, 3, 1), (3, 0, 2)],
+        [("a", "1", 2), ("b", "2", 1), ("c", "1", 3)],
+    ],
+)
+def test_a_small_edge_list_is_taken_for_nothing_else(saved, rows):
+    assert arcs(read(saved("".join(" ".join(map(str, row)) + "\n" for row in rows)))) == both_ways(rows)
+
+
+def test_options_settle_what_a_file_leaves_open(saved, tmp_path):
+    square = saved("1 2 3\n2 3 1\n3 1 2\n")
+    assert arcs(read(square, source=0, target=1)) == both_ways([(1, 2, 3), (2, 3, 1), (3, 1, 2)])
+    assert arcs(read(saved("e 1 2\ne 2 3\n"), source=1, target=2, unweighted=True)) == both_ways(
+        [(1, 2), (2, 3)]
+    )
+    counted = saved("0,1,2\n1,2,4\n")
+    assert arcs(read(counted, header=True)) == both_ways([(1, 2, 4)])
+    assert arcs(read(counted, header=False)) == both_ways([(0, 1, 2), (1, 2, 4)])
+
+
+def test_parts_share_the_header_that_pandas_wrote(saved, tmp_path):
+    saved("0,1,2\n1,2,0.5\n", "part-0.csv")
+    saved("0,1,2\n2,3,2\n", "part-1.csv")
+    assert arcs(read(tmp_path)) == both_ways(ROWS[:2])
+
+
+def test_dimacs_declares_its_nodes_and_direction(saved):
+    roads = read(saved('c 9th "challenge\r\nc\r\np sp 4 2\r\nc arcs\r\na 1 2 5\r\na 3  2 7\r\n', "g.gr"))
+    assert (arcs(roads), ids(roads)) == ({(1, 2): 5, (3, 2): 7}, [1, 2, 3, 4])
+    assert arcs(read(saved("p edge 3 2\nn 1 9\ne 1 2\ne 2 3"))) == both_ways([(1, 2), (2, 3)])
 
 
 def test_a_workbook_is_refused_whatever_its_name(saved):

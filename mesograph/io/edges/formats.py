@@ -14,7 +14,9 @@ from mesograph.io.edges.files import File
 from mesograph.io.edges.source import Source
 from mesograph.io.edges.window import Window
 
-PARQUET, TEXT, MATRIX_MARKET, GML, GRAPHML = "Parquet", "text", "Matrix Market", "GML", "GraphML"
+PARQUET, TEXT = "Parquet", "text"
+MATRIX_MARKET, DIMACS, GML, GRAPHML = "Matrix Market", "DIMACS", "GML", "GraphML"
+START_BYTES = 1 << 16
 
 _THROUGH_NETWORKX = (
     "python -c \"import networkx as nx; nx.write_graphml(nx.read_{}('FILE'), 'graph.graphml')\""
@@ -30,6 +32,7 @@ class Format(NamedTuple):
 FORMATS = {
     PARQUET: Format("parquet pq parq", rb"PAR1[\x00-\x1f]"),
     MATRIX_MARKET: Format("mtx", rb"(?i)%+MatrixMarket"),
+    DIMACS: Format("", rb"(?:c\b[^\r\n]*+\s*+)*+p[ \t]+[a-z]+(?:[ \t]+\d+){2}[ \t]*[\r\n]\s*[aecn]\s"),
     GRAPHML: Format("graphml", rb"(?s)(?:<.*)?<graphml\b"),
     GML: Format("gml", rb"(?:(?:#|Creator|Version)[^\r\n]*[\r\n]\s*)*graph\s*\["),
     "a Pajek file": Format(
@@ -78,7 +81,7 @@ def format_of(files: Sequence[File]) -> str:
     file = next((file for file in files if file.suffix in FORMATS[PARQUET].suffixes.split()), files[0])
     compression = file.compression()
     with file.open(compression) as stream:
-        start = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
+        start = stream.read(START_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
     by_content = (name for name, known in FORMATS.items() if known.start and re.match(known.start, start))
     by_name = (name for name, known in FORMATS.items() if file.suffix in known.suffixes.split())
     found = next(by_content, None) or next(by_name, TEXT)

@@ -1,16 +1,21 @@
-"""Files that hold a whole graph, which SciPy or NetworkX parse in the driver."""
+"""Files that hold a whole graph, which NumPy, SciPy or NetworkX parse in the driver."""
 
 from __future__ import annotations
 
+import codecs
 import io
 import re
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.runner import Runner
 from mesograph.errors import InputError
+from mesograph.io.edges.dictionary import check_node_count
 from mesograph.io.edges.files import File
-from mesograph.io.edges.formats import GML, MATRIX_MARKET
+from mesograph.io.edges.formats import DIMACS, GML, MATRIX_MARKET
 from mesograph.io.edges.objects import open_matrix, open_networkx
 from mesograph.io.edges.source import Reading, Source
 from mesograph.io.edges.text import text_file
@@ -21,6 +26,8 @@ PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 def open_graph_file(file: File, found: str, options: Reading, runner: Runner) -> Source:
     if found == MATRIX_MARKET:
         return _open_matrix_market(file, options, runner)
+    if found == DIMACS:
+        return _open_dimacs(file, options, runner)
     import networkx as nx
 
     try:
@@ -57,6 +64,38 @@ def _open_matrix_market(file: File, options: Reading, runner: Runner) -> Source:
         matrix.data = matrix.data != 0
     source = open_matrix(matrix, file.name, MATRIX_MARKET, options, runner, first=1)
     return source._replace(directed=symmetry == "general" and not options.bipartite)
+
+
+def _open_dimacs(file: File, options: Reading, runner: Runner) -> Source:
+    import scipy.sparse
+
+    with file.open(file.compression()) as stream:
+        content = b"\n" + stream.read().removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
+    try:
+        nodes, directed, rows = _parse_dimacs(content)
+    except ValueError as error:
+        raise _malformed(file, DIMACS, error) from None
+    source, target = rows[:, :2].T.astype(np.int64) - 1
+    weights = rows[:, 2] if rows.shape[1] > 2 else np.ones(len(rows), bool)
+    matrix = scipy.sparse.coo_array((weights, (source, target)), (nodes, nodes))
+    return open_matrix(matrix, file.name, DIMACS, options, runner, first=1)._replace(directed=directed)
+
+
+def _parse_dimacs(content: bytes) -> tuple[int, bool, Floats]:
+    """The count of nodes, whether the rows are arcs (`a`) or edges (`e`), and their numbers."""
+    counts = re.findall(rb"\n[ \t]*p[ \t]+\w+[ \t]+(\d+)", content)
+    marks = [mark for mark in (b"a", b"e") if re.search(rb"\n[ \t]*%b\b" % mark, content)]
+    if len(counts) != 1 or len(marks) != 1:
+        raise ValueError("it must have one `p` line, and either `a` lines or `e` lines.")
+    check_node_count(nodes := int(counts[0]))
+    numbers = re.sub(rb"\n[ \t]*(?:[cnp]\b.*|%b\b)" % marks[0], b"\n", content)
+    rows = np.loadtxt(io.BytesIO(numbers), ndmin=2)
+    if rows.shape[1] not in (2, 3):
+        raise ValueError("each edge must have two nodes and at most one weight.")
+    ends = rows[:, :2]
+    if len(stray := ends[(ends < 1) | (ends > nodes) | (ends != np.floor(ends))]):
+        raise ValueError(f"its nodes are numbered from 1 to {nodes}, and an edge names {stray[0]:.15g}.")
+    return nodes, marks == [b"a"], rows
 
 
 def _parse_gml(file: File, encoding: str) -> tuple[Any, bool]:

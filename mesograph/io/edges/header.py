@@ -51,12 +51,17 @@ def find_header(
             )
         return named[0]
     below = [row.fields for row in full if row.number > top.number and row.fields != top.fields]
-    found = declared or bool(named) or _looks_like_names(top.fields, below)
+    counts = list(top.fields) == numbered(width)
+    found = (
+        declared
+        or bool(named)
+        or (_is_pandas_header(top, below) if counts else _are_names(top.fields, below))
+    )
     if found is None and not sure_only:
         raise InputError(
-            f"{name}: cannot tell whether {top} names the columns or is data. Give the file a header with "
-            "the usual names. For an edge list, you can instead give --header or --no-header, or name the "
-            "columns with --source and --target."
+            f"{name}: cannot tell whether {top} names the columns{', as pandas does by default,' * counts} "
+            "or is data. Give the file a header with the usual names. For an edge list, you can instead give "
+            "--header or --no-header."
         )
     return top if found else None
 
@@ -67,7 +72,21 @@ def is_header_comment(fields: Sequence[str], columns: Columns) -> bool:
     return ids or columns.named_in(fields) or _has_numbered_names(fields)
 
 
-def _looks_like_names(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
+def _is_pandas_header(top: Row, rest: Sequence[Sequence[str]]) -> bool | None:
+    """`0,1,2` shows as a header above text or decimals. None where it could be one or an edge."""
+    if not rest:
+        return False
+    ids = {field for row in rest for field in row[:2]}
+    others = [list(filter(None, column)) for column in list(zip(*rest, strict=True))[2:]]
+    decimals = any(column and all("." in field for field in column) for column in others)
+    if decimals or not any(map(NUMBER.fullmatch, ids)):
+        return True
+    # Many edge lists start with `0,1`, so that raises doubt only where the numbering breaks off.
+    unusual = len(top.fields) > 2 and " " not in top.text
+    return None if unusual or ids.isdisjoint(numbered(3)) else False
+
+
+def _are_names(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
     """The signs, strongest first. None if there is none."""
     below = [[row[at] for row in rest if row[at]] for at in range(len(top))]
     numeric = [bool(column) and all(map(NUMBER.fullmatch, column)) for column in below]
@@ -75,11 +94,7 @@ def _looks_like_names(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool
     if len(top) > 2 and not top[0] and all(top[1:]) and numeric[0]:  # above the index that pandas or R wrote
         return True
     words = [field for field in ends if not NUMBER.fullmatch(field)]
-    if not words:  # pandas writes 0,1,2 above unnamed columns, which shows above text or decimals
-        decimals = any(column and all("." in field for field in column) for column in below[2:])
-        unlike = decimals or not any(map(NUMBER.fullmatch, ids))
-        return list(top) == numbered(len(top)) and bool(rest) and unlike
-    if ids & set(words) or not all(ends):
+    if not words or ids & set(words) or not all(ends):
         return False
     if len(words) < len(ends):  # as in the title `Edges 2024`, above ids that are all numbers or all words
         return None if len(rest) > 1 and len({bool(NUMBER.fullmatch(field)) for field in ids}) == 1 else False

@@ -10,8 +10,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from mesograph.errors import InputError
-from mesograph.io.edges.columns import Columns, numbered, plain
+from mesograph.io.edges.columns import Columns, EdgeColumns, numbered, plain
 from mesograph.io.edges.header import NUMBER, TITLE_ROWS, Row, find_header, is_header_comment, usual_width
+from mesograph.io.edges.lookalikes import refuse_lookalikes
 from mesograph.io.edges.source import ID_ROLES
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
@@ -23,11 +24,6 @@ RULER = re.compile(r"[ \t|+:]*[-=]{3,}[-= \t|+:,;]*")  # under the header in Mar
 COMMENT = re.compile(r"[ \t]*[#%]")
 # Spaces separate two numbers, whatever follows them, or two words and a weight such as 1,5.
 SPACED = re.compile(r"\d+( [ \t]*|\t[ \t]+)\d+(\s|$)|([^\s,;|]+ +){2}\d+(,\d+)?$")
-# Edges as programs print them, whose punctuation would pass for ids.
-NOTATIONS = {
-    r"\S+[ \t]+(<?[-=]+>|--)[ \t]+\S+": "Remove the arrows",
-    r"[(\[][^()\[\]]*[)\]],?$": "Remove the brackets",
-}
 MARKED_ID = re.compile(r"[ \t]*([#%])(?!\1)\S")
 
 
@@ -62,10 +58,11 @@ def find_layout(
     judged = body[:JUDGED_ROWS]
     delimiter = _delimiter(judged, columns) if first is None or first.has_header else first.delimiter
     rows = [line._replace(fields=_split(line.text, delimiter)) for line in judged]
-    top = None
+    top, comment = None, _header_comment(lines, rows, delimiter, columns)
+    if first is None and comment is None and _is_unnamed_edge_list(rows, columns):
+        refuse_lookalikes(rows, name)
     if header is not False and (first is None or first.has_header or columns.named_in(rows[0].fields)):
-        comment = _header_comment(lines, rows, delimiter, columns)
-        declared = bool(header) and comment is None
+        declared = (bool(header) or (first is not None and rows[0].fields == first.names)) and comment is None
         top = find_header(rows, name, columns, declared, sure_only=bool(first or comment)) or comment
     if top is not None:
         names, width = [top.fields[0].lstrip("#% "), *top.fields[1:]], len(top.fields)
@@ -151,6 +148,11 @@ def _header_comment(
     return above[-1]._replace(fields=fields) if fits else None
 
 
+def _is_unnamed_edge_list(rows: Sequence[Row], columns: Columns) -> bool:
+    asked = not isinstance(columns, EdgeColumns) or columns.options.source is not None
+    return not asked and not any(columns.named_in(row.fields) for row in rows[:TITLE_ROWS])
+
+
 def _headless_names(rows: Sequence[Row], name: str, columns: Columns) -> list[str]:
     width = usual_width(rows)
     full = [row.fields for row in rows if len(row.fields) == width]
@@ -158,14 +160,6 @@ def _headless_names(rows: Sequence[Row], name: str, columns: Columns) -> list[st
         raise InputError(
             f"{name}: {rows[0]} does not split into {columns.least} columns. "
             "Separate them with commas, tabs, semicolons or spaces."
-        )
-    for notation, remedy in NOTATIONS.items():
-        if all(re.match(notation, row.text.strip()) for row in rows):
-            raise InputError(f"{name}: {rows[0]} is not a row of plain columns. {remedy}.")
-    if width > 4 and (len(rows) == width or width > 32) and all(map(NUMBER.fullmatch, full[0])):
-        raise InputError(
-            f"{name} looks like an adjacency matrix, with {width} numbers in each row. Give an edge list "
-            "with a header, or in Python pass the matrix as a SciPy sparse array."
         )
     filled = max((at + 1 for fields in full for at, field in enumerate(fields) if field), default=0)
     return numbered(max(filled, columns.least))  # rows may end with a delimiter
