@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -103,8 +104,26 @@ def test_other_options_other_input_or_lost_files_are_no_repeat(run):
 
 def test_a_report_is_added_to_a_result_that_lacks_it(run):
     run("communities edges.parquet out")
-    assert run("communities edges.parquet out --report")[0] == 0
+    status, out, _ = run("communities edges.parquet out --report")
+    assert (status, "Nothing to do" in out, out.endswith("out/report.html\n")) == (0, False, True)
     assert os.path.getsize("out/report.html") > 1000
+    assert "Nothing to do" in run("communities edges.parquet out --report")[1]
+
+
+def test_only_a_repeated_run_can_do_without_its_previous_result(run):
+    run("communities edges.parquet old")
+    run("communities edges.parquet out --previous old")
+    shutil.rmtree("old")
+    before = snapshot("out")
+    status, out, _ = run("communities edges.parquet out --previous old")
+    assert (status, "Nothing to do" in out) == (0, True)
+    status, _, err = run("communities edges.parquet out --previous old --seed 1 --overwrite")
+    assert (status, "old holds no result" in err, snapshot("out")) == (2, True, before)
+
+
+def test_one_community_is_not_plural(run, tmp_path):
+    (tmp_path / "one.csv").write_text("node,community\n1,0\n2,0\n")
+    assert "2 nodes in 1 community," in run("compare one.csv one.csv")[1]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`mesograph run`."""
 
 import json
+import shutil
 from datetime import date, datetime
 from itertools import combinations
 
@@ -76,6 +77,31 @@ def test_ids_outlive_a_kill_while_the_only_result_was_published(run, tmp_path):
     (tmp_path / "out/summary.json").rename(staging / "summary.json")
     assert run(job, 4) == 0
     assert community_of_each_day(tmp_path / "out") == {2: 0, 3: 2}
+
+
+def test_a_day_that_was_killed_while_publishing_is_not_skipped(run, tmp_path):
+    assert [run(NIGHTLY, day) for day in (3, 4)] == [0, 0]
+    staging = tmp_path / "out/2027-01-04" / f"{STAGING}0"
+    staging.mkdir()
+    (staging.parent / "summary.json").rename(staging / "summary.json")
+    assert run(NIGHTLY, 6) == 0
+    assert community_of_each_day(tmp_path / "out/2027-01-06") == {4: 4, 5: 3}
+
+
+@pytest.mark.parametrize("overwrite", ["", "overwrite = true"])
+def test_a_day_is_not_run_again_because_earlier_ones_were_deleted(run, tmp_path, overwrite):
+    assert [run(NIGHTLY, day) for day in (3, 4, 5)] == [0, 0, 0]
+    summary = tmp_path / "out/2027-01-05/summary.json"
+    written = summary.read_text()
+    for day in (4, 3):
+        shutil.rmtree(tmp_path / f"out/2027-01-0{day}")
+        assert (run(NIGHTLY + overwrite, 5), summary.read_text()) == (0, written)
+
+
+@pytest.mark.parametrize("day", ["0001-01-01", "9999-12-31"])
+def test_a_date_at_the_end_of_the_calendar_is_refused(run, capsys, day):
+    assert run(NIGHTLY.replace("{date}", "{date+1d}"), 4, "--date", day) == 2
+    assert f"--date {day}" in capsys.readouterr().err
 
 
 def test_a_doubled_slash_does_not_hide_the_latest_result(run, tmp_path):
@@ -154,3 +180,5 @@ def test_a_result_that_was_replaced_does_not_serve_the_new_tables(run, tmp_path)
     assert run(job, 6) == 0
     with pytest.raises(mg.InputError, match="read it again"):
         opened.arrow("nodes")
+    with pytest.raises(mg.InputError, match="Read it again"):
+        mg.communities(tmp_path / "events.parquet", previous=opened)

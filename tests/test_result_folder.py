@@ -32,9 +32,8 @@ def result(tag, parts, extra="degrees"):
         "nodes": [InMemory(pa.table({"node": [part], "tag": [tag]})) for part in range(parts)],
         extra: [InMemory(pa.table({"tag": [tag]}))],
     }
-    return Result(
-        {"format_version": 1, "command": "stats", "seconds": {}, "tag": tag, "parts": parts}, tables
-    )
+    summary = {"format_version": 1, "command": "stats", "created": tag, "seconds": {}}
+    return Result({**summary, "tag": tag, "parts": parts}, tables)
 
 
 def whole_result_in(out):
@@ -133,6 +132,28 @@ def test_a_result_can_be_written_over_itself_and_elsewhere(tmp_path):
     again.write(tmp_path / "a [1]", overwrite=True)
     again.write(tmp_path / "deep" / "b")
     assert whole_result_in(tmp_path / "deep" / "b") == whole_result_in(tmp_path / "a [1]") == "one"
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_an_open_result_never_serves_the_tables_that_replaced_it(tmp_path, parts):
+    result("old", 2).write(tmp_path)
+    opened = read_result(tmp_path)
+    result("new", parts).write(tmp_path, overwrite=True)
+    assert (
+        opened.summary["tables"]["degrees"] == read_result(tmp_path).summary["tables"]["degrees"]
+    )  # by size
+    for name in opened.tables:
+        with pytest.raises(InputError, match="read it again"):
+            opened.arrow(name)
+
+
+@pytest.mark.parametrize("inner", ["finer", "report.html", "nodes.parquet/a/b"])
+def test_a_result_is_not_written_inside_another(tmp_path, inner):
+    result("outer", 2).write(tmp_path)
+    before = storage.files_under(str(tmp_path))
+    with pytest.raises(InputError, match="inside the result"):
+        result("inner", 1).write(tmp_path / inner, overwrite=True)
+    assert storage.files_under(str(tmp_path)) == before
 
 
 def test_runs_that_race_for_one_output_do_not_mix(tmp_path):

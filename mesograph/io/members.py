@@ -17,21 +17,23 @@ BEST_CONNECTED = ("share", "internal_strength", "strength")
 
 
 def members(result: Result, node: Hashable, side: int | None, scale: int | None) -> pa.Table:
-    scale = _scale(result, scale)
-    community = _find(result, node, side)[f"scale_{scale}"][0].as_py()
-    if "memberships" in result.tables:
-        shares = _rows_where(result, "memberships", "community", [community])
-        shares = shares.filter(pc.field("scale") == scale)
-        nodes = _rows_where(result, "nodes", "node", shares["node"])
-        keys = _keys(result)
-        table = nodes.join(shares.select([*keys, "share"]), keys, join_type="inner").sort_by("node")
-    else:
-        table = _rows_where(result, "nodes", f"scale_{scale}", [community])
+    scale = scale_number(result, scale)
+    table = community_rows(result, scale, _find(result, node, side)[f"scale_{scale}"][0].as_py())
     return table.sort_by([(name, "descending") for name in BEST_CONNECTED if name in table.column_names])
 
 
+def community_rows(result: Result, scale: int, community: int) -> pa.Table:
+    """The community's rows of `nodes`, with their `share` if communities overlap."""
+    if "memberships" not in result.tables:
+        return _rows_where(result, "nodes", f"scale_{scale}", [community])
+    shares = _rows_where(result, "memberships", "community", [community]).filter(pc.field("scale") == scale)
+    nodes, keys = _rows_where(result, "nodes", "node", shares["node"]), _keys(result)
+    table = nodes.join(shares.select([*keys, "share"]), keys, join_type="inner")
+    return table.sort_by([(key, "ascending") for key in reversed(keys)])
+
+
 def to_sets(result: Result, scale: int | None, primary: bool) -> list[set[Any]]:
-    scale, keys = _scale(result, scale), _keys(result)
+    scale, keys = scale_number(result, scale), _keys(result)
     table = result.arrow("nodes", [*keys, f"scale_{scale}"]).rename_columns([*keys, "community"])
     if "side" in keys and pc.count_distinct(table["node"]).as_py() == table.num_rows:
         keys = ["node"]
@@ -44,17 +46,19 @@ def to_sets(result: Result, scale: int | None, primary: bool) -> list[set[Any]]:
     return [set(zip(sides, ids, strict=True)) for sides, ids in zip(*lists, strict=True)]
 
 
-def _scale(result: Result, scale: int | None) -> int:
-    summary = result.summary
-    if "scales" not in summary:
-        raise InputError(f"A result of `{summary['command']}` has no communities. Run `communities`.")
-    if scale is not None and not 1 <= scale <= len(summary["scales"]):
-        raise InputError(f"There is no scale {scale}: this result's are 1 to {len(summary['scales'])}.")
-    return int(scale or summary["recommended_scale"])
+def scale_number(result: Result, scale: int | None) -> int:
+    """The scale asked for, or else the recommended one."""
+    if "scales" not in result.summary:
+        job = result.summary["command"]
+        raise InputError(f"A result of `{job}` has no communities. Run `communities` or `overlap`.")
+    count = len(result.summary["scales"])
+    if scale is not None and not 1 <= scale <= count:
+        raise InputError(f"There is no scale {scale} in this result, whose scales are 1 to {count}.")
+    return int(scale or result.summary["recommended_scale"])
 
 
 def _keys(result: Result) -> list[str]:
-    return [name for name in ("side", "node") if name in next(result.batches("nodes")).column_names]
+    return ["side", "node"] if result.summary["input"]["bipartite"] else ["node"]
 
 
 def _find(result: Result, node: Hashable, side: int | None) -> pa.Table:

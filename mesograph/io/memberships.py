@@ -16,6 +16,7 @@ from mesograph.io import result_folder, storage
 from mesograph.io.edges.columns import NODE_NAMES, listed, numbered, plain, worded_pairs
 from mesograph.io.edges.files import find_files
 from mesograph.io.edges.formats import format_of, open_table
+from mesograph.io.members import scale_number
 from mesograph.io.result import Result, read_result
 
 KEPT = ("node", "community", "side", "share")
@@ -64,17 +65,6 @@ def read_memberships(source: Any, scale: int | None, name: str) -> pa.Table:
     if not table.num_rows:
         raise InputError(f"{name} puts no node in a community.")
     return table
-
-
-def scale_number(result: Result, scale: int | None) -> int:
-    """The scale asked for, or else the recommended one."""
-    if "scales" not in result.summary:
-        job = result.summary["command"]
-        raise InputError(f"A result of `{job}` has no communities. Run `communities` or `overlap`.")
-    count = len(result.summary["scales"])
-    if scale is not None and not 1 <= scale <= count:
-        raise InputError(f"There is no scale {scale} in this result, whose scales are 1 to {count}.")
-    return int(scale or result.summary["recommended_scale"])
 
 
 def _read_file(location: str) -> pa.Table:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from mesograph.errors import InputError
 from mesograph.io.aggregates import Aggregates, Layout, best_members
 from mesograph.io.figures import curves, network, structure, style
-from mesograph.io.memberships import scale_number
+from mesograph.io.members import scale_number
 from mesograph.io.result import Result
 
 HALF, SQUARE, WIDE = (5.4, 3.4), (5.4, 4.5), (11, 6.4)  # inches

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from html import escape
 from itertools import accumulate
@@ -31,18 +32,25 @@ class ParquetPart(NamedTuple):
 
     url: str
     size: int  # in bytes, as the summary has it
+    created: str  # likewise
 
     def get(self, columns: Sequence[str] | None = None) -> pa.Table:
         import pyarrow.parquet as pq
 
         fs, path = storage.locate(self.url)
-        with storage.reaching(self.url, "read"), fs.open(path, "rb") as file:
-            if file.seek(0, os.SEEK_END) != self.size:
-                raise InputError(
-                    f"{storage.redact(self.url)} is not the file that its summary describes. If the result "
-                    "was replaced after it was opened, read it again; otherwise run its job again."
-                )
-            return pq.ParquetFile(file).read(columns)
+        with (
+            storage.reaching(self.url, "read"),
+            suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
+            fs.open(path, "rb") as file,
+        ):
+            if file.seek(0, os.SEEK_END) == self.size:
+                reader, created = pq.ParquetFile(file), self.created.encode()
+                if (reader.metadata.metadata or {}).get(result_folder.CREATED, created) == created:
+                    return reader.read(columns)
+        raise InputError(
+            f"{storage.redact(self.url)} is missing, or is not the file that its summary describes. If the "
+            "result was replaced after it was opened, read it again; otherwise run its job again."
+        )
 
 
 class Result:
@@ -150,11 +158,15 @@ def read_result(out: str | os.PathLike[str]) -> Result:
                 "Give the folder that a finished job wrote."
             )
         urls = result_folder.part_urls(out, *found)
+    summary = found[0]
     parts = {
-        name: [ParquetPart(url, part["bytes"]) for url, part in zip(urls[name], written, strict=True)]
-        for name, written in found[0]["tables"].items()
+        name: [
+            ParquetPart(url, part["bytes"], summary["created"])
+            for url, part in zip(urls[name], written, strict=True)
+        ]
+        for name, written in summary["tables"].items()
     }
-    return Result(found[0], parts, out)
+    return Result(summary, parts, out)
 
 
 def lazy_frame(parts: Sequence[Held[pa.Table]], rows: Sequence[int] | None = None) -> dd.DataFrame:

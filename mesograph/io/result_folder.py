@@ -27,6 +27,7 @@ SUMMARY = "summary.json"
 REPORT = "report.html"
 STAGING = ".mesograph-staging-"
 LEFT_BY_THE_SYSTEM = {".DS_Store", "Thumbs.db", "lost+found"}
+CREATED = b"mesograph.created"  # in each file's metadata, where it ties the file to its summary
 
 Summary = dict[str, Any]
 
@@ -68,6 +69,7 @@ def _all_there(summary: Summary, *folders: str) -> bool:
 def check_replaceable(out: str, overwrite: bool) -> None:
     """Refuse a folder that holds anything but a result, and a result unless it may be replaced."""
     shown = storage.redact(out)
+    refuse_inside_result(out)
     with storage.reaching(out, "write to"):
         fs, path = storage.locate(out)
         if fs.isfile(path):
@@ -85,6 +87,17 @@ def check_replaceable(out: str, overwrite: bool) -> None:
             f"{shown} already holds a result that differs in its input, options or files. "
             "Choose another folder, or add --overwrite to replace it."
         )
+
+
+def refuse_inside_result(url: str) -> None:
+    """A folder there would keep that result from being replaced, or be deleted with it."""
+    for folder in storage.parents(url):
+        # Credentials often reach only the output's own prefix.
+        with storage.reaching(url, "write to"), suppress(OSError):
+            if _summary_in(folder) is not None:
+                raise InputError(
+                    storage.redact(f"{url} is inside the result {folder}. Choose a folder outside it.")
+                )
 
 
 def recover(out: str) -> None:
@@ -107,7 +120,7 @@ def publish(
     with storage.reaching(out, "write the result to", RunError):
         try:
             with runner.stage("write"):
-                files = _write_tables(staging, tables, runner)
+                files = _write_tables(staging, summary["created"], tables, runner)
             earlier = _summary_in(out)
             replaces = [] if earlier is None else sorted({REPORT, *_sizes(earlier)})
             summary = {**summary, "tables": files, "replaces": replaces}
@@ -139,13 +152,13 @@ def plain(value: Any) -> Any:
 
 
 def _write_tables(
-    staging: str, tables: Mapping[str, Sequence[Held[pa.Table]]], runner: Runner
+    staging: str, created: str, tables: Mapping[str, Sequence[Held[pa.Table]]], runner: Runner
 ) -> dict[str, list[dict[str, Any]]]:
     files: dict[str, list[dict[str, Any]]] = {}
     for name, parts in tables.items():
         paths = [f"{name}.parquet/part-{number:05}.parquet" for number in range(len(parts))]
         paths = [f"{name}.parquet"] if len(parts) == 1 else paths
-        files[name] = runner.map(partial(_write_part, staging, name), paths, parts)
+        files[name] = runner.map(partial(_write_part, staging, created, name), paths, parts)
     if not _all_there({"tables": files}, staging):
         raise RunError(
             "The files that the workers wrote cannot be seen from here. Use storage that all share."
@@ -153,10 +166,10 @@ def _write_tables(
     return files
 
 
-def _write_part(staging: str, name: str, path: str, part: Held[pa.Table]) -> dict[str, Any]:
+def _write_part(staging: str, created: str, name: str, path: str, part: Held[pa.Table]) -> dict[str, Any]:
     import pyarrow.parquet as pq
 
-    table = described(name, part.get())
+    table = described(name, part.get()).replace_schema_metadata({CREATED: created})
     # A dictionary of values that hardly repeat only takes time.
     repeating = [column for column in table.column_names if column not in ("node", "label")]
     with storage.create(f"{staging}/{path}") as file:

@@ -54,6 +54,13 @@ def within(url: str, folder: str) -> bool:
     return f"{absolute(url)}/".startswith(f"{absolute(folder).rstrip('/')}/")
 
 
+def parents(url: str) -> Iterator[str]:
+    """The folders above an absolute path or URL, from the nearest, up to a bucket or the root's child."""
+    while "/" in url.rpartition("://")[2].lstrip("/"):
+        url = url.rpartition("/")[0]
+        yield url
+
+
 def unique_name() -> str:
     return uuid.uuid4().hex[:16]
 

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from mesograph.errors import InputError
 from mesograph.io.graph import Graph
-from mesograph.io.result import Result
+from mesograph.io.result import Result, read_result
+from mesograph.io.storage import redact
 from mesograph.jobs.options import InputOptions, RunOptions, pick, refuse_unknown
 from mesograph.jobs.runners import Plan, open_runner
 from mesograph.jobs.session import load_graph, run_job
@@ -70,5 +71,9 @@ def _run(job: str, edges: Any, out: Out, client: Client | None, options: dict[st
     if isinstance(previous := options.get("previous"), Result):
         if previous.location is None:
             raise InputError("`previous` is read from a result folder. Call its write() first.")
+        if read_result(previous.location).summary["created"] != previous.summary["created"]:
+            raise InputError(
+                redact(f"{previous.location} was replaced after `previous` was opened. Read it again.")
+            )
         options["previous"] = previous.location
     return run_job(job, edges, out, {"quiet": True, **options}, client)

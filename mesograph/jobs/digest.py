@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from mesograph.io.result import Result
+from mesograph.io.result_folder import REPORT
 from mesograph.io.storage import redact
+from mesograph.io.wording import counted
 
 
-def digest(result: Result, repeated: bool) -> str:
+def digest(result: Result, repeated: bool, drew_report: bool) -> str:
     summary = result.summary
     lines = [summary["input"]["description"]]
     if "scales" in summary:
@@ -18,21 +20,24 @@ def digest(result: Result, repeated: bool) -> str:
         lines += _statistics(summary)
     lines += [*summary["notes"], *(f"Approximation: {each}" for each in summary["approximations"])]
     if repeated:
-        lines.append(f"Nothing to do: {result.location} already holds the result for this input and options.")
+        there = f"{result.location} already holds the result for this input and options."
+        lines.append(there if drew_report else f"Nothing to do: {there}")
     elif result.location is not None:
         lines.append(f"Wrote {result.location}: {', '.join(result.tables)}.")
+    if drew_report:
+        lines.append(f"Report: {result.location}/{REPORT}")
     return redact("\n".join(lines))
 
 
 def _communities(summary: dict[str, Any]) -> Iterator[str]:
     tiny = summary["tiny_components"]
-    found = _count(summary["sizeable_communities"], "sizeable community" if tiny["nodes"] else "community")
-    largest = _count(summary["largest_community"], "node")
+    found = counted(summary["sizeable_communities"], "sizeable community" if tiny["nodes"] else "community")
+    largest = counted(summary["largest_community"], "node")
     yield f"Found {found}, the largest with {largest}. Modularity {summary['modularity']:.4f}."
     if tiny["nodes"]:
         yield (
-            f"Besides those: {_count(tiny['communities'], 'community')} in "
-            f"{_count(tiny['components'], 'tiny component')} ({_count(tiny['nodes'], 'node')}), "
+            f"Besides those: {counted(tiny['communities'], 'community')} in "
+            f"{counted(tiny['components'], 'tiny component')} ({counted(tiny['nodes'], 'node')}), "
             f"which makes {summary['communities']:,} in all."
         )
     if not summary["significant"]:
@@ -41,7 +46,7 @@ def _communities(summary: dict[str, Any]) -> Iterator[str]:
         if options.get("k") or options.get("method", "auto") != "auto":
             yield "That is for this partition alone. Without --k and --method, every scale is searched."
     if "overlapping_nodes" in summary:
-        yield f"In more than one community: {_count(summary['overlapping_nodes'], 'node')}."
+        yield f"In more than one community: {counted(summary['overlapping_nodes'], 'node')}."
 
 
 def _scales(scales: list[dict[str, Any]]) -> Iterator[str]:
@@ -57,7 +62,7 @@ def _changes(summary: dict[str, Any]) -> Iterator[str]:
         since = summary["previous"]
         moved = since["scales"][summary["recommended_scale"] - 1]["moved_nodes"]
         yield (
-            f"Since the previous result: {_count(moved, 'node')} moved, {since['new_nodes']:,} new, "
+            f"Since the previous result: {counted(moved, 'node')} moved, {since['new_nodes']:,} new, "
             f"{since['absent_nodes']:,} absent."
         )
 
@@ -69,13 +74,9 @@ def _statistics(summary: dict[str, Any]) -> Iterator[str]:
         f"Assortativity: {'undefined' if assortativity is None else f'{assortativity:.3f}'}."
     )
     largest, tiny = (
-        _count(summary[key], "node") for key in ("largest_component", "nodes_in_tiny_components")
+        counted(summary[key], "node") for key in ("largest_component", "nodes_in_tiny_components")
     )
     yield f"Components: {summary['components']:,}, the largest with {largest}. In tiny ones: {tiny}."
-    yield f"Line graph: {_count(line['links'], 'link')}, with {line['entries']:,} entries."
+    yield f"Line graph: {counted(line['links'], 'link')}, with {line['entries']:,} entries."
     needs = ", ".join(f"{job} {size / 1e9:,.1f} GB" for job, size in summary["memory"].items())
     yield f"Estimated memory in one process: {needs}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} " + f"{noun}s".replace("itys", "ities")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,7 @@ from mesograph.io import storage
 from mesograph.io.aggregates import Aggregates, best_members
 from mesograph.io.graph import Graph, align
 from mesograph.io.graphml import graphml
-from mesograph.io.memberships import scale_number
+from mesograph.io.members import community_rows, scale_number
 from mesograph.io.result import Result, read_result
 from mesograph.jobs.options import InputOptions, RunOptions, pick, validate
 from mesograph.jobs.runners import open_runner
@@ -57,7 +56,7 @@ def export(
     if community is None:
         nodes, ties = _community_graph(Aggregates(result), scale, top)
     else:
-        members = _members(Aggregates(result), scale, community)
+        members = _members(result, scale, community)
         with open_runner(run, client) as runner:
             nodes, ties = _one_community(_read_again(edges, result, runner), members, runner)
     text = graphml(nodes, ties, result.summary["input"]["directed"])
@@ -109,34 +108,17 @@ def _community_graph(aggregates: Aggregates, scale: int, top: int | None) -> tup
     return table.append_column("label", pa.array(labels)), pa.concat_tables(ties)
 
 
-def _members(aggregates: Aggregates, scale: int, community: int) -> pa.Table:
-    """The community's rows of `nodes`, with their `share` if communities overlap."""
-    nodes = aggregates.result.batches("nodes")
-    if "memberships" in aggregates.result.tables:
-        shares = _where(aggregates.rows("memberships", scale), "community", community).drop_columns(
-            "community"
-        )
-        keys = _keys(shares)
-        table = pa.concat_tables(part.join(shares, keys, join_type="inner") for part in nodes)
-        table = table.sort_by([(key, "ascending") for key in keys])
-    else:
-        table = _where(nodes, f"scale_{scale}", community)
+def _members(result: Result, scale: int, community: int) -> pa.Table:
+    table = community_rows(result, scale, community)
     if not table.num_rows:
         raise InputError(f"There is no community {community} at scale {scale}. See communities.parquet.")
     _check_size(table.num_rows, SMALLER)
     return table
 
 
-def _where(parts: Iterable[pa.Table], column: str, value: int) -> pa.Table:
-    return pa.concat_tables(part.filter(pc.field(column) == value) for part in parts)
-
-
-def _keys(table: pa.Table) -> list[str]:
-    return [name for name in ("node", "side") if name in table.column_names]
-
-
 def _one_community(graph: Graph, members: pa.Table, runner: Runner) -> tuple[pa.Table, pa.Table]:
-    numbered = members.select(_keys(members)).append_column("row", pa.array(np.arange(members.num_rows)))
+    keys = [name for name in ("node", "side") if name in members.column_names]
+    numbered = members.select(keys).append_column("row", pa.array(np.arange(members.num_rows)))
     row = align(graph, [runner.share(numbered)], ["row"], runner)["row"]
     pieces = runner.map(partial(_edges_among, runner.share(row >= 0)), graph.structure.blocks)
     _check_size(members.num_rows + sum(count for count, _ in pieces), SMALLER)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from mesograph import __version__
 from mesograph.distributed_algos.runner import Held, Runner
@@ -32,6 +32,11 @@ from mesograph.jobs.threads import ThreadRunner
 LIBRARIES = ("dask", "dask_ml", "distributed", "numba", "numpy", "pyarrow", "scipy")
 
 
+class Identity(NamedTuple):
+    hash: str | None  # of all that decides the answer. None for an input that cannot be recognised again.
+    follows: str | None  # when the previous result was created
+
+
 def run_job(
     job: str, edges: Any, out: str | os.PathLike[str] | None, options: Mapping[str, Any], client: Any = None
 ) -> Result:
@@ -40,17 +45,18 @@ def run_job(
     if out is None:
         if given := settings.run.given("overwrite", "report"):
             raise InputError(f"{' and '.join(given)} can only be used with a folder to write to: add out=.")
-        plan = Plan(edges, _identify(settings, edges, None), MemoryFit(job, edges, settings.input))
+        identity = _identify(settings, edges, None)
+        plan = Plan(edges, identity.hash, MemoryFit(job, edges, settings.input))
         with open_runner(settings.run, client, None, plan) as runner:
-            result = _compute(settings, plan, runner)
+            result = _compute(settings, plan, identity, runner)
             result.summary["tables"] = {
                 name: runner.map(_count_rows, parts) for name, parts in result.parts.items()
             }
-        repeated = False
+        repeated = drew_report = False
     else:
-        result, repeated = _run_into(settings, edges, _output(out), client)
+        result, repeated, drew_report = _run_into(settings, edges, _output(out), client)
     if not settings.run.quiet:
-        print(digest(result, repeated), flush=True)
+        print(digest(result, repeated, drew_report), flush=True)
     return result
 
 
@@ -58,6 +64,12 @@ def check_job(settings: Settings, edges: Any, out: str | os.PathLike[str]) -> bo
     """Refuse an output that the job may not write to. True if it already holds this very result."""
     out = _output(out)
     return _check(settings, edges, out, _identify(settings, edges, out))
+
+
+def is_done(settings: Settings, edges: Any, out: str) -> bool:
+    """The same answer as `check_job`, without its refusals."""
+    out = _output(out)
+    return _holds(out, _identify(settings, edges, out))
 
 
 def load_graph(edges: Any, options: InputOptions, runner: ThreadRunner) -> Graph:
@@ -70,29 +82,32 @@ def load_graph(edges: Any, options: InputOptions, runner: ThreadRunner) -> Graph
     return runner.take_over(edges)
 
 
-def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Result, bool]:
-    identity = _identify(settings, edges, out)
-    repeated = _check(settings, edges, out, identity)
-    lacks_report = settings.run.report and not storage.exists(f"{out}/{result_folder.REPORT}")
-    if repeated and not lacks_report and result_folder.is_at_rest(out):
-        return read_result(out), True
+def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Result, bool, bool]:
+    """The result, whether it was there already, and whether the report was drawn."""
+    identity, report = _identify(settings, edges, out), f"{out}/{result_folder.REPORT}"
+
+    def lacks_report() -> bool:
+        return settings.run.report and not storage.exists(report)
+
+    if _check(settings, edges, out, identity) and not lacks_report() and result_folder.is_at_rest(out):
+        return read_result(out), True, False
     with Claim(out) as claim:
         result_folder.recover(out)
         repeated = _check(settings, edges, out, identity)  # another run may have ended since the first look
         if repeated:
             clear_work(settings.run, out)
         else:
-            plan = Plan(edges, identity, MemoryFit(settings.job, edges, settings.input))
+            plan = Plan(edges, identity.hash, MemoryFit(settings.job, edges, settings.input))
             with open_runner(settings.run, client, out, plan) as runner:
-                computed = _compute(settings, plan, runner)
+                computed = _compute(settings, plan, identity, runner)
                 result_folder.check_replaceable(out, settings.run.overwrite)
                 result_folder.publish(claim, computed.summary, computed.parts, runner)
         result = read_result(out)
-        if settings.run.report and (lacks_report or not repeated):
+        if drew_report := lacks_report():  # publishing removes the report of the result that it replaces
             from mesograph.io.report import write_report
 
-            write_report(result, f"{out}/{result_folder.REPORT}")
-    return result, repeated
+            write_report(result, report)
+    return result, repeated, drew_report
 
 
 def _output(out: str | os.PathLike[str]) -> str:
@@ -101,7 +116,7 @@ def _output(out: str | os.PathLike[str]) -> str:
     return storage.absolute(out)
 
 
-def _check(settings: Settings, edges: Any, out: str, identity: str | None) -> bool:
+def _check(settings: Settings, edges: Any, out: str, identity: Identity) -> bool:
     shown = storage.redact(out)
     for source in (edges, settings.input.nodes):
         if isinstance(source, str | os.PathLike):
@@ -113,32 +128,48 @@ def _check(settings: Settings, edges: Any, out: str, identity: str | None) -> bo
                 )
     if settings.run.work_dir is not None and storage.within(settings.run.work_dir, out):
         raise InputError(f"--work-dir is inside {shown}, which holds only the result. Put it elsewhere.")
-    with storage.reaching(out, "write to"):
-        found = result_folder.find_summary(out)
-        same = identity is not None and found is not None and found[0].get("identity") == identity
-        if same and result_folder.is_whole(out):
-            return True
+    if _holds(out, identity):
+        return True
+    if previous := getattr(settings.options, "previous", None):
+        read_result(previous)  # only a repeat can do without it
     result_folder.check_replaceable(out, settings.run.overwrite)
     return False
 
 
-def _identify(settings: Settings, edges: Any, out: str | None) -> str | None:
-    """A hash of all that decides the answer, or None for an input that cannot be recognised again."""
-    previous = getattr(settings.options, "previous", None)
-    # A result that replaces its own predecessor is not made new by that.
-    earlier = None if previous is None or storage.absolute(previous) == out else read_result(previous).summary
+def _holds(out: str, identity: Identity) -> bool:
+    with storage.reaching(out, "write to"):
+        found = result_folder.find_summary(out)
+        same = identity.hash is not None and found is not None and found[0].get("identity") == identity.hash
+        return same and result_folder.is_whole(out)
+
+
+def _identify(settings: Settings, edges: Any, out: str | None) -> Identity:
+    follows = _follows(getattr(settings.options, "previous", None), out)
     source = None if isinstance(edges, Graph) else fingerprint(edges, settings.input)
-    if source is None:
+    facts = json.dumps([__version__, settings.job, source, _options(settings), follows], sort_keys=True)
+    return Identity(source and hashlib.sha256(facts.encode()).hexdigest(), follows)
+
+
+def _follows(previous: str | None, out: str | None) -> str | None:
+    """When the previous result was created. Once that is deleted, the one in `out` still knows."""
+    # A result that replaces its own predecessor is not made new by that.
+    if previous is None or storage.absolute(previous) == out:
         return None
-    facts = [__version__, settings.job, source, _options(settings), earlier and earlier["created"]]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+    try:
+        return str(read_result(previous).summary["created"])
+    except InputError:
+        if out is None:
+            raise
+    with storage.reaching(out, "write to"):
+        found = result_folder.find_summary(out)
+    return found[0].get("follows") if found else None
 
 
 def _options(settings: Settings) -> dict[str, Any]:
     return {**settings.input.model_dump(), **settings.options.model_dump()}
 
 
-def _compute(settings: Settings, plan: Plan, runner: ThreadRunner) -> Result:
+def _compute(settings: Settings, plan: Plan, identity: Identity, runner: ThreadRunner) -> Result:
     graph = load_graph(plan.edges, settings.input, runner)
     if plan.fit is not None:
         plan.fit.learn(graph)
@@ -151,7 +182,8 @@ def _compute(settings: Settings, plan: Plan, runner: ThreadRunner) -> Result:
         "format_version": result_folder.FORMAT_VERSION,
         "command": settings.job,
         "created": datetime.now(UTC).isoformat(),
-        "identity": plan.identity,
+        "identity": identity.hash,
+        "follows": identity.follows,
         "options": _options(settings),
         "input": graph.summary,
         "notes": [],

@@ -6,6 +6,7 @@ from typing import Any
 
 from mesograph.io.edges.ingest import Ingested, Rules
 from mesograph.io.edges.source import Reading, Source
+from mesograph.io.wording import counted
 
 MOST_UNUSED = 3
 
@@ -38,14 +39,8 @@ def summarise(
         _weight(source, options, built),
         _merging(options, built),
     ]
-    sizes = (
-        f"{_count(built.rows, 'row')}, {_count(built.structure.nodes, 'node')}, {_count(built.edges, 'edge')}"
-    )
+    sizes = ", ".join(map(counted, (built.rows, built.structure.nodes, built.edges), ("row", "node", "edge")))
     return summary | {"description": f"Read {source.name} ({source.format}): {sizes}; {'; '.join(clauses)}."}
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _column(source: Source, role: str) -> str:
@@ -56,7 +51,7 @@ def _column(source: Source, role: str) -> str:
 def _columns(source: Source, options: Reading, rules: Rules, built: Ingested) -> str:
     ends = [_column(source, "source"), _column(source, "target")]
     if rules.sides > 1:
-        ends = [f"{end} (side {side}, {_count(built.sizes[side], 'node')})" for side, end in enumerate(ends)]
+        ends = [f"{end} (side {side}, {counted(built.sizes[side], 'node')})" for side, end in enumerate(ends)]
     text = "bipartite, " * (rules.sides > 1) + (" to " if rules.directed else " and ").join(ends)
     if rules.window is None:
         return text
@@ -79,7 +74,7 @@ def _weight(source: Source, options: Reading, built: Ingested) -> str:
         dropped = built.distinct - built.edges
         return (
             f"weights from {_column(source, 'weight')}"
-            + f", {_count(dropped, 'edge')} of weight 0 left out" * (dropped > 0)
+            + f", {counted(dropped, 'edge')} of weight 0 left out" * (dropped > 0)
         )
     text = "unweighted" if built.all_ones else "weighted by the count of rows"
     if options.unweighted or not source.unused:
@@ -94,7 +89,7 @@ def _merging(options: Reading, built: Ingested) -> str:
     merged = built.rows - built.distinct
     if not merged:
         return "no rows merged"
-    text = f"{_count(merged, 'row')} merged"
+    text = f"{counted(merged, 'row')} merged"
     if built.mirrored:
         return f"{text} (every edge is listed in both directions, and counts once)"
     return text if options.unweighted else f"{text} by {options.duplicates}"

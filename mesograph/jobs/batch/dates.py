@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from functools import partial
 
 from mesograph.errors import InputError
+from mesograph.io.result_folder import STAGING, SUMMARY
 from mesograph.io.storage import locate
 
 PLACEHOLDER = re.compile(r"\{date(?:([+-]\d{1,5})d)?(?::([^{}]+))?\}")
@@ -34,7 +35,9 @@ def latest_result(output: str, day: date) -> str | None:
     """The latest whole result that a run before `day` left at `output`, other than in `day`'s own folder."""
     storage, path = locate(output)
     any_date = PLACEHOLDER.sub(lambda found: re.sub("[^/]+", "*", _format(day, found)), glob.escape(path))
-    results = {found.removesuffix("/summary.json") for found in storage.glob(f"{any_date}/summary.json")}
+    # A run that was killed while publishing has given out its ids too. Its summary is still staged.
+    staged = {found.rsplit("/", 2)[0] for found in storage.glob(f"{any_date}/{STAGING}*/{SUMMARY}")}
+    results = staged | {found.rsplit("/", 1)[0] for found in storage.glob(f"{any_date}/{SUMMARY}")}
     results.discard(fill(path, day))
     earlier_days = (day - timedelta(days=days) for days in range(1, LOOK_BACK_DAYS))
     return next((fill(output, earlier) for earlier in earlier_days if fill(path, earlier) in results), None)

@@ -14,13 +14,14 @@ from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.edges.files import find_files
 from mesograph.io.result_folder import find_summary
+from mesograph.io.wording import counted
 from mesograph.jobs import memory
 from mesograph.jobs.batch import kubernetes, slurm
 from mesograph.jobs.batch.dates import latest_result
 from mesograph.jobs.batch.job_file import LATEST, JobFile, Plan
 from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.options import Settings, parse_settings
-from mesograph.jobs.session import check_job, run_job
+from mesograph.jobs.session import check_job, is_done, run_job
 
 
 def run_here(job: JobFile, day: date) -> None:
@@ -46,11 +47,12 @@ def describe(job: JobFile, day: date) -> str:
     plan = _resolve(job, day)
     settings = parse_settings(plan.job, plan.options)
     files = find_files(plan.edges)
+    size = format_bytes(sum(file.size for file in files))
     done = _check(job, plan, settings)
     options = ", ".join(f"{name} = {value}" for name, value in plan.options.items())
     lines = {
         "Job": f"{plan.job}, for {day}",
-        "Input": f"{plan.edges} ({len(files):,} file(s), {format_bytes(sum(file.size for file in files))})",
+        "Input": f"{plan.edges} ({counted(len(files), 'file')}, {size})",
         "Output": plan.out + (" (this result is there already: nothing to do)" if done else ""),
         "Options": options or "the defaults",
         "Memory": _memory(job, plan, settings),
@@ -67,13 +69,23 @@ def _resolve(job: JobFile, day: date) -> Plan:
     plan = job.plan(day)
     if plan.options.get("previous") != LATEST:
         return plan
+
+    def after(previous: str | None) -> Plan:
+        return plan._replace(options={**plan.options, "previous": previous})
+
+    def is_there(run: Plan) -> bool:
+        return is_done(parse_settings(run.job, run.options), run.edges, run.out)
+
     with storage.reaching(plan.out, "read"):
-        plan.options["previous"] = latest_result(job.path(job.output), day)
-        # An output without a date, or with only the month, holds an earlier day's result itself.
-        occupied = job.plan(day - timedelta(days=1)).out == plan.out and find_summary(plan.out) is not None
-    if occupied and not check_job(parse_settings(plan.job, plan.options), plan.edges, plan.out):
-        plan.options["previous"] = plan.out
-    return plan
+        latest = after(latest_result(job.path(job.output), day))
+        found = find_summary(plan.out)
+        if found is None or is_there(latest):
+            return latest
+        followed = found[0]["options"].get("previous")
+        if followed and find_summary(followed) is None and is_there(after(followed)):
+            return after(followed)  # which has been deleted since
+    # An output without a date, or with only the month, holds an earlier day's result itself.
+    return after(plan.out) if job.plan(day - timedelta(days=1)).out == plan.out else latest
 
 
 def _check(job: JobFile, plan: Plan, settings: Settings) -> bool:

@@ -16,6 +16,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score how far two sets of communities agree: NMI, AMI, ARI and overlapping NMI."""
+    from mesograph.io.wording import counted
     from mesograph.jobs.compare import compare
 
     found = compare(a, b, scale_a=scale_a, scale_b=scale_b)
@@ -26,8 +27,8 @@ def command(
     for name, score in scores.items():
         print(f"{name:<16}", "undefined, as the communities overlap" if score is None else f"{score:.4f}")
     print(
-        f"A has {found.nodes_a:,} nodes in {found.communities_a:,} communities, "
+        f"A has {counted(found.nodes_a, 'node')} in {counted(found.communities_a, 'community')}, "
         f"and B has {found.nodes_b:,} in {found.communities_b:,}."
     )
     if found.shared_nodes < max(found.nodes_a, found.nodes_b):
-        print(f"They share {found.shared_nodes:,} nodes. Of the scores, only the last counts the others.")
+        print(f"They share {counted(found.shared_nodes, 'node')}. Only the last score counts the others.")

@@ -16,12 +16,13 @@ def command(
     **options: Any,
 ) -> None:
     """Plant two scales of communities in a graph, find them, and draw the report."""
-    from mesograph.io.result_folder import REPORT
-    from mesograph.io.storage import redact
+    from mesograph.io.result_folder import REPORT, refuse_inside_result
+    from mesograph.io.storage import absolute, redact
     from mesograph.jobs.compare import compare
     from mesograph.jobs.generate import generate
     from mesograph.jobs.session import run_job
 
+    refuse_inside_result(absolute(f"{out}/graph"))
     options |= {"overwrite": True}
     shape = {"groups": (FIELDS, TEAMS), "size": TEAM_SIZE, "degrees": (1.5, 4.5, 9.5)}
     edges, truth, _ = generate("hierarchical", f"{out}/graph", **shape, **options)

@@ -20,9 +20,10 @@ def command(
 ) -> None:
     """Write the graph of communities, or one community, as GraphML for Gephi."""
     from mesograph.io.storage import redact
+    from mesograph.io.wording import counted
     from mesograph.jobs.export import export
 
     nodes, ties = export(out, file, scale=scale, top=top, community=community, edges=edges, **options)
     if not options["quiet"]:
-        kind = "communities" if community is None else "nodes"
-        print(redact(f"Wrote {nodes:,} {kind} and {ties:,} edges to {file}."))
+        kind = "community" if community is None else "node"
+        print(redact(f"Wrote {counted(nodes, kind)} and {counted(ties, 'edge')} to {file}."))

@@ -18,13 +18,15 @@ def command(
 ) -> None:
     """Write a benchmark graph with its true communities."""
     from mesograph.io.storage import redact
+    from mesograph.io.wording import counted
     from mesograph.jobs.generate import generate
 
     sources = {name: context.get_parameter_source(name) for name in options}
     given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
     edges, truth, summary = generate(kind, out, **{"quiet": False, **given})
     if not options["quiet"]:
-        print("{nodes:,} nodes in {communities:,} communities, and {edges:,} edges.".format_map(summary))
+        planted = counted(summary["communities"], "community")
+        print(f"{summary['nodes']:,} nodes in {planted}, and {counted(summary['edges'], 'edge')}.")
         if summary["edges"] < 0.99 * summary["planned_edges"]:
             print(f"The degrees call for {summary['planned_edges']:,} edges, but the rest found no partner.")
         if summary.get("mixing", 0) > options["mixing"] + 0.02:

@@ -6,6 +6,9 @@ from typing import Annotated
 
 import typer
 
+from mesograph.errors import InputError
+
+YEARS = range(1000, 9001)  # with room for any shift that a placeholder can make
 RunDate = Annotated[
     datetime | None,
     typer.Option("--date", formats=["%Y-%m-%d"], help="The date that {date} stands for. By default, today."),
@@ -13,6 +16,8 @@ RunDate = Annotated[
 
 
 def day_of(moment: datetime | None) -> date:
+    if moment and moment.year not in YEARS:
+        raise InputError(f"--date {moment.date()}: give a year from {YEARS[0]} to {YEARS[-1]}.")
     return moment.date() if moment else date.today()
 
 
