@@ -12,7 +12,7 @@ from mesograph.distributed_algos.spectral import lanczos
 from mesograph.distributed_algos.spectral.basis import combined
 from mesograph.distributed_algos.spectral.density import Density, quadrature
 from mesograph.distributed_algos.spectral.matrices import DENSE_NODES
-from mesograph.distributed_algos.spectral.operator import Symmetric, drive
+from mesograph.distributed_algos.spectral.operator import Operator, Symmetric, drive
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block
 from mesograph.distributed_algos.spectral.polynomial import choose_polynomial
 from mesograph.distributed_algos.spectral.ritz import selection
@@ -22,6 +22,8 @@ MAX_ITERATIONS = 2000
 MOST_PAIRS = 1000  # that are worth asking of Lanczos, whose time grows as their square
 SURVEY_STEPS = 5  # of the quadrature that places the polynomial, for each digit of the tolerance
 DENSE_SHARE = 8  # a dense solve is also the quicker one for more than an eighth of the pairs
+# Shares of the term that an operator cancels: what rounding may leave of it in each precision.
+SINGLE_NOISE, DOUBLE_NOISE = 2e-6, 1e-10
 
 
 class Eigenpairs(NamedTuple):
@@ -86,7 +88,11 @@ def _lanczos_pairs(
         survey = quadrature(operator, runner, round(SURVEY_STEPS * digits), seed)
     else:
         survey = density._replace(levels=density.levels / operator.unit)
-    norm = float(np.abs(survey.levels).max()) or 1.0
+    norm = float(np.abs(survey.levels).max())
+    if finer := _in_double(operator, tol * norm, runner):
+        return _lanczos_pairs(finer, top, bottom, tol, seed, None, max_iterations, runner)
+    if _is_zero(operator, norm):
+        return _zero_pairs(operator, top, bottom, survey.levels.shape[1], runner)
     ends, iterations = [], 0
     for count, sign in [(top, 1), (bottom, -1)]:
         if count:
@@ -104,6 +110,29 @@ def _lanczos_pairs(
     return Eigenpairs(values, residuals, vectors, top, nodes, norm * operator.unit, iterations)
 
 
+def _in_double(operator: Symmetric, residual: float, runner: Runner) -> Operator | None:
+    """The operator again, if its terms cancel so nearly, as a clique's do, that float32 cannot get there."""
+    if isinstance(operator, Operator) and operator.in_double and residual < SINGLE_NOISE * operator.cancelled:
+        return operator.in_double(runner)
+    return None
+
+
+def _is_zero(operator: Symmetric, norm: float) -> bool:
+    """Whether only rounding is left, as where the null model is the graph: a lone loop, a directed star."""
+    return norm <= DOUBLE_NOISE * (operator.cancelled if isinstance(operator, Operator) else 0)
+
+
+def _zero_pairs(operator: Symmetric, top: int, bottom: int, iterations: int, runner: Runner) -> Eigenpairs:
+    """Every vector is an eigenvector of zeros, so the first axes serve."""
+    count, nodes = top + bottom, int(operator.bounds[-1])
+    vectors = runner.map(partial(_axes, count), spans(operator.bounds))
+    return Eigenpairs(np.zeros(count), np.zeros(count), vectors, top, nodes, 0.0, iterations)
+
+
+def _axes(count: int, span: slice) -> Held[Reals]:
+    return hold(np.eye(span.stop - span.start, count, span.start))
+
+
 def _side_by_side(amounts: Held[Floats], pieces: Pieces) -> Held[Reals]:
     return hold(combined(pieces, amounts.get(), amounts.get().shape[1])[0])
 
@@ -111,8 +140,11 @@ def _side_by_side(amounts: Held[Floats], pieces: Pieces) -> Held[Reals]:
 def _dense_pairs(operator: Symmetric, runner: Runner, top: int, bottom: int, tol: float) -> Eigenpairs:
     matrix = operator.dense(runner) * operator.unit
     values, vectors = np.linalg.eigh(matrix)
-    # A matrix of zeros, such as a lone loop's, has only rounding to go by.
-    norm = max(float(np.abs(values).max()), 1e-6 * operator.unit)
+    norm = float(np.abs(values).max())
+    if finer := _in_double(operator, tol * norm / operator.unit, runner):
+        return _dense_pairs(finer, runner, top, bottom, tol)
+    if _is_zero(operator, norm / operator.unit):
+        return _zero_pairs(operator, top, bottom, 0, runner)
     chosen = np.concatenate([len(values) - 1 - np.arange(top), np.arange(bottom)[::-1]])
     values, vectors = values[chosen], vectors[:, chosen]
     residuals = np.linalg.norm(matrix @ vectors - vectors * values, axis=0)

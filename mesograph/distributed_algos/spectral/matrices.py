@@ -23,7 +23,8 @@ SINGLE_PRECISION_TOL = 2e-5  # the least residual that is safely within reach of
 
 def graph_operator(graph: BlockGraph, matrix: Matrix, runner: Runner, tol: float = 1e-4) -> Operator:
     """The matrix, in the precision that a residual of `tol` needs."""
-    precision = "float32" if tol >= SINGLE_PRECISION_TOL and graph.nodes > DENSE_NODES else "float64"
+    single = tol >= SINGLE_PRECISION_TOL and graph.nodes > DENSE_NODES
+    precision = "float32" if single else "float64"
     outgoing, incoming, _ = strengths(graph, runner)
     total = float(outgoing.sum()) or 1.0
     unit = total / max(graph.entries, 1) if matrix == "covariance" else 1.0
@@ -35,7 +36,10 @@ def graph_operator(graph: BlockGraph, matrix: Matrix, runner: Runner, tol: float
         scales = np.divide(1, spread, out=np.zeros(sides.shape), where=spread > 0)
     factors = (sides * scales / np.sqrt(total)).astype(precision)
     blocks = runner.map(partial(_scaled_block, runner.share((scales, factors))), graph.blocks)
-    return Operator(blocks, graph.bounds, np.array([[0, -0.5], [-0.5, 0]]), unit, precision, graph.entries)
+    coupling = np.array([[0, -0.5], [-0.5, 0]])
+    cancelled = float(np.linalg.norm(factors[0]) * np.linalg.norm(factors[-1]))
+    in_double = partial(graph_operator, graph, matrix, tol=0.0) if single else None
+    return Operator(blocks, graph.bounds, coupling, unit, precision, graph.entries, cancelled, in_double)
 
 
 def _scaled_block(shared: Held[tuple[Floats, Reals]], block: Held[Rows]) -> Held[Block]:

@@ -59,6 +59,8 @@ class Operator(NamedTuple):
     unit: float = 1.0
     precision: str = "float32"  # of the blocks
     entries: int = 0
+    cancelled: float = 0.0  # the norm of the second term, which rounding follows however small `M` is
+    in_double: "Callable[[Runner], Operator] | None" = None  # builds it again, if it is in single precision
 
     def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
         whole, pull = None, np.zeros((2, WIDTH))
