@@ -3,11 +3,13 @@
 import networkx as nx
 import numpy as np
 import pytest
-from graphs import block_graph
+import scipy.sparse as sp
+from graphs import block_graph, data_file
 
 import mesograph as mg
 from mesograph.distributed_algos.agreement import partition_scores
 from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.scales import methods
 from mesograph.distributed_algos.spectral import kmeans
 from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
 from mesograph.distributed_algos.spectral.matrices import graph_operator
@@ -77,6 +79,40 @@ def test_graphs_of_one_community(graph, matrix):
     assert not result.summary["significant"]
     for table in ("spectrum", "embedding", "density"):
         assert all(np.isfinite(column.to_numpy()).all() for column in result.arrow(table).columns)
+
+
+def one_way(senders, receivers):
+    """Each weight is a product of two numbers, so the null model gives the graph itself."""
+    random = np.random.default_rng(0)
+    weights = np.outer(random.uniform(1, 9, senders), random.uniform(1, 9, receivers))
+    return np.pad(weights, [(0, receivers), (senders, 0)])
+
+
+@pytest.mark.parametrize("matrix", ["correlation", "covariance"])
+@pytest.mark.parametrize(
+    ("adjacency", "directed", "top"),
+    [
+        (one_way(1, 2999), True, 6),
+        (one_way(20, 580), True, 6),
+        (one_way(20, 580), True, 100),
+        (one_way(20, 30), True, 6),
+        (np.ones((520, 520)), False, 6),
+    ],
+    ids=["star", "bipartite", "many pairs", "small", "looped clique"],
+)
+def test_a_matrix_that_cancels_to_zero(adjacency, directed, top, matrix):
+    result = spectrum(sp.csr_array(adjacency), directed=directed, matrix=matrix, top=top, bottom=2)
+    np.testing.assert_array_equal(result.eigenvalues, np.zeros(top + 2))
+    vectors = np.column_stack(result.arrow("embedding").columns[1:])
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(top + 2))
+    assert not result.summary["gaps"]
+
+
+@pytest.mark.parametrize(("matrix", "value"), [("covariance", -1), ("correlation", -520 / 519**2)])
+@pytest.mark.parametrize("top", [6, 100])
+def test_a_large_clique_is_not_lost_in_rounding(matrix, value, top):
+    result = spectrum(sp.csr_array(1 - np.eye(520)), directed=False, matrix=matrix, top=top, tol=2e-5)
+    np.testing.assert_allclose(result.eigenvalues / value, [0] + [1] * (top - 1), atol=1e-7)
 
 
 def test_the_clique_circle_has_a_false_scale_under_covariance_alone():
@@ -195,3 +231,31 @@ def test_k_means_finds_planted_groups_on_any_lanes(sample, monkeypatch):
     assert bool(refined) == (sample == 25)
     np.testing.assert_array_equal(alone, together)
     assert partition_scores(alone, np.arange(600) // 120).ari > 0.9
+
+
+@pytest.mark.parametrize("matrix", ["correlation", "covariance"])
+def test_a_small_group_beside_a_large_one(matrix):
+    graph = nx.stochastic_block_model([950, 50], [[0.02, 0.004], [0.004, 0.3]], seed=0)
+    result = mg.communities(nx.Graph(graph.edges), method="spectral", k=2, matrix=matrix)
+    assert partition_scores(by_node(result, "nodes", "community"), np.arange(1000) // 950).ari > 0.95
+
+
+def test_dangling_groups_do_not_decide_a_split():
+    graph = nx.Graph(nx.planted_partition_graph(2, 400, 0.03, 0.005, seed=0).edges)
+    for first in range(800, 840, 8):
+        graph.add_edges_from([(first - 800, first), *nx.complete_graph(range(first, first + 8)).edges])
+    result = mg.communities(graph, method="spectral", k=2)
+    assert partition_scores(by_node(result, "nodes", "community")[:800], np.arange(800) // 400).ari > 0.9
+    assert any("eigenvectors sit on" in note for note in result.summary["notes"])
+
+
+def test_coauthors_are_halved():
+    summary = mg.communities(data_file("graphs/cond-mat-2005.parquet"), method="spectral", k=2).summary
+    assert summary["modularity"] > 0.4
+
+
+def test_even_groups_need_no_optimiser(monkeypatch):
+    monkeypatch.delattr(methods, "with_count")
+    graph = mg.generate("lfr", nodes=2000)
+    result = mg.communities(graph.edges, method="spectral", k=graph.summary["communities"])
+    assert mg.compare(result, graph.truth).ami > 0.99

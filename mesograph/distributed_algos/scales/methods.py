@@ -26,6 +26,7 @@ from mesograph.distributed_algos.scales.split import mixed
 from mesograph.distributed_algos.scales.survey import EMBEDDING_RESIDUAL, Surveyor
 from mesograph.distributed_algos.scales.terrain import Terrain, label_of_groups, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
+from mesograph.distributed_algos.spectral.kmeans import coverage
 from mesograph.distributed_algos.spectral.matrices import Matrix
 
 WIDE_GAP = 0.25  # of the widest one's width
@@ -33,6 +34,7 @@ WIDE_GAP = 0.25  # of the widest one's width
 # significant must come close to it.
 FAIR_SHARE, CLOSE_SHARE = 0.5, 0.95
 LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
+NARROW_COVER = 1 / 3  # of the nodes: eigenvectors that sit on fewer say too little about the others
 TIE = 1e-6  # of a component's weight
 
 
@@ -109,24 +111,48 @@ def spectral_scales(
     )
 
 
+def _spectral_count(surveyor: Surveyor, level: Level, component: Ids, k: int) -> tuple[Ids, tuple[str, ...]]:
+    """`k` communities from the embedding, or with a note from the optimiser."""
+    seed, runner = surveyor.seed, surveyor.runner
+    if k <= surveyor.components:
+        return largest_first(component), ()
+    if surveyor.can_embed(k) and k < level.nodes:
+        covered = coverage(surveyor.solve(k - 1, EMBEDDING_RESIDUAL), runner)
+        labels = surveyor.clustered(k, level)
+        if labels.max() + 1 >= k:
+            if covered >= NARROW_COVER:
+                return labels, ()
+            note = (
+                f"The leading eigenvectors sit on about {max(round(covered * level.nodes), 1):,} of "
+                f"{level.nodes:,} nodes, and the optimiser's {k:,} communities describe the graph better "
+                "than theirs, so these are the optimiser's."
+            )
+            rival = _better_than(labels, level, component, k, seed, runner)
+            return (labels, ()) if rival is None else (rival, (note,))
+    note = f"An embedding does not serve for {k:,} communities here, so the optimiser found them."
+    with runner.stage("communities"):
+        return with_count(level, k, seed, runner), (note,)
+
+
+def _better_than(labels: Ids, level: Level, component: Ids, k: int, seed: int, runner: Runner) -> Ids | None:
+    """The optimiser's `k` communities, if they have a shorter description. Modularity would favour halves."""
+    with runner.stage("communities"):
+        terrain = whole_terrain(level, component, runner)[0]
+
+        def saving(partition: Ids) -> float:
+            return float(saving_of(terrain, partition, runner).sum())
+
+        rival = with_count(level, k, seed, runner, judge=saving)
+        return rival if rival.max() + 1 >= k and saving(rival) > saving(labels) else None
+
+
 def _spectral(
     graph: BlockGraph, component: Ids, runner: Runner, seed: int, k: int | None, matrix: Matrix
 ) -> Scales:
     surveyor = Surveyor(graph, component, matrix, seed, runner)
     level = first_level(graph, "modularity", runner)
     if k is not None:
-        notes: tuple[str, ...] = ()
-        if k <= surveyor.components:
-            labels = largest_first(component)
-        elif surveyor.can_embed(k) and k < graph.nodes:
-            surveyor.solve(k - 1, EMBEDDING_RESIDUAL)
-            labels = surveyor.clustered(k, level)
-        else:
-            labels = np.zeros(1, np.int32)
-        if labels.max() + 1 < k:
-            notes = (f"An embedding does not serve for {k:,} communities here, so the optimiser found them.",)
-            with runner.stage("communities"):
-                labels = with_count(level, k, seed, runner)
+        labels, notes = _spectral_count(surveyor, level, component, k)
         found = _judged(level, component, Scale(labels, {"requested": k}), runner)
         return found._replace(notes=notes, survey=surveyor.survey())
 

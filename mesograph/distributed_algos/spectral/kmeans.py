@@ -65,6 +65,15 @@ def kmeans_labels(pairs: Eigenpairs, k: int, runner: Runner, seed: int = 0, sign
     return largest_first(labels)
 
 
+def coverage(pairs: Eigenpairs, runner: Runner) -> float:
+    """The share of the nodes on which the eigenvectors sit. The other nodes' rows are mostly noise."""
+    return len(pairs.values) ** 2 / sum(runner.map(_squared_leverage, pairs.vectors)) / pairs.nodes
+
+
+def _squared_leverage(vectors: Held[Reals]) -> float:
+    return float(np.square(np.einsum("ij,ij->i", vectors.get(), vectors.get()), dtype=np.float64).sum())
+
+
 def _embed(columns: Counts, scales: Floats, vectors: Held[Reals]) -> tuple[Held[Singles], int]:
     points = np.take(vectors.get(), columns, axis=1).astype(np.float32, copy=False)
     points *= scales.astype(np.float32)
