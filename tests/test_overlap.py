@@ -187,6 +187,19 @@ def test_levels_nest_and_find_both_planted_scales():
     check_tables(result, nx.from_pandas_edgelist(graph.edges.to_pandas()))
 
 
+@pytest.mark.parametrize("copies", [1, 2])
+def test_no_level_is_only_the_components(copies):
+    rings = [nx.ring_of_cliques(24, 6)] * copies
+    graph = nx.disjoint_union_all([*rings, nx.empty_graph(1)])
+    result = mg.overlap(graph, levels=12)
+    counts = [scale["communities"] for scale in result.summary["scales"]]
+    assert len(counts) > 2
+    assert counts[0] > nx.number_connected_components(graph)
+    assert counts[-1] == 24 * copies + 1
+    assert any(f"Only {len(counts)} of 12 levels" in note for note in result.summary["notes"])
+    check_tables(result, graph)
+
+
 def test_the_unit_of_weight_changes_nothing():
     edges = planted(overlap=0.3, weighted=True, nodes=600).edges.to_pandas()
     assert members(mg.overlap(edges)) == members(mg.overlap(edges.assign(weight=edges["weight"] * 1e-9)))

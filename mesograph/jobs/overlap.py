@@ -16,6 +16,7 @@ from mesograph.distributed_algos.overlap.levels import (
     coarser_groups,
     coarser_level,
     finest_level,
+    splits_a_component,
 )
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, build_line_graph
 from mesograph.distributed_algos.overlap.membership import MOST_MEMBERSHIPS
@@ -49,7 +50,7 @@ def run(graph: Graph, options: OverlapOptions, runner: Runner) -> Outcome:
     levels = _hierarchy(graph, line, finest, start.found, options, runner)
     if len(levels) < options.levels:
         start = start.with_note(
-            f"Only {len(levels)} of {options.levels} levels exist: nothing is left to join."
+            f"Only {len(levels)} of {options.levels} levels exist: a coarser one would split no component."
         )
 
     with runner.stage("tables"):
@@ -83,13 +84,16 @@ def _hierarchy(
         return levels
     with runner.stage("levels"):
         level = first_level(graph.structure, "modularity", runner, graph.component)
-        sizeable, hints = ~in_tiny_component(graph.component), found.labels[: found.recommended]
+        hints = found.labels[: found.recommended]
         while len(levels) < options.levels:
             hint = hints.pop() if hints else None
-            groups = coarser_groups(level, levels[0].primary, hint, sizeable, options.seed, runner)
+            groups = coarser_groups(level, levels[0].primary, hint, graph.component, options.seed, runner)
             if groups is None:
                 break
-            levels.insert(0, coarser_level(line, levels[0], groups, runner))
+            coarser = coarser_level(line, levels[0], groups, runner)
+            if not splits_a_component(coarser.primary, graph.component):  # EM can empty a group
+                break
+            levels.insert(0, coarser)
     return levels
 
 

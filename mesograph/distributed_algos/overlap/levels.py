@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
+from mesograph.distributed_algos.components import in_tiny_component
 from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.level import Level
 from mesograph.distributed_algos.multilevel.optimiser import optimise
@@ -24,7 +25,7 @@ from mesograph.distributed_algos.overlap.granularity import fit_modules
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
 from mesograph.distributed_algos.partition import parents
 from mesograph.distributed_algos.runner import Held, Runner
-from mesograph.distributed_algos.scales.scale import DISTINCT
+from mesograph.distributed_algos.scales.scale import DISTINCT, apart
 
 ModelName = Literal["auto", "paper"]
 
@@ -98,23 +99,34 @@ def coarser_level(line: LineGraph, finer: Communities, groups: Ids, runner: Runn
 
 
 def coarser_groups(
-    level: Level, primary: Ids, hint: Ids | None, counted: Flags, seed: int, runner: Runner
+    level: Level, primary: Ids, hint: Ids | None, component: Ids, seed: int, runner: Runner
 ) -> Ids | None:
     """Groups of communities, clearly fewer than they: by the node partition `hint` if that will do, else by
-    modularity at a falling resolution. None if no two communities can be joined."""
-    modules = np.flatnonzero(np.bincount(primary[counted]))
+    modularity at a falling resolution. None if that leaves only the components."""
+    sizeable = ~in_tiny_component(component)
+    modules = np.flatnonzero(np.bincount(primary[sizeable]))
 
-    def count(groups: Ids) -> int:
-        return len(np.unique(groups[modules]))
+    def clearly_fewer(groups: Ids) -> bool:
+        return apart(len(np.unique(groups[modules])), len(modules), component[sizeable]) >= DISTINCT
 
-    if hint is not None and count(groups := parents(primary, hint)) * DISTINCT <= len(modules):
-        return groups
+    if hint is not None:
+        groups = parents(primary, hint)
+        if clearly_fewer(groups) and splits_a_component(groups[primary], component):
+            return groups
     joined = contract(level, primary, runner)
     for resolution in 0.5 ** np.arange(0, 20, 0.5):
         groups = runner.once(partial(optimise, joined, float(resolution), seed, runner))
-        if count(groups) * DISTINCT <= len(modules):
+        if not splits_a_component(groups[primary], component):
             break
-    return groups if count(groups) < len(modules) else None
+        if clearly_fewer(groups):
+            return groups
+    return None
+
+
+def splits_a_component(labels: Ids, component: Ids) -> bool:
+    """Whether a partition says more than which sizeable component each node is in."""
+    sizeable = ~in_tiny_component(component)
+    return bool(np.count_nonzero(np.bincount(labels[sizeable])) > component[sizeable].max() + 1)
 
 
 def _by_size(cover: Cover, wanted: Ids, count: int) -> Ids:
