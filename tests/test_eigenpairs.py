@@ -165,9 +165,9 @@ def test_threads_and_workers_give_the_same_bits(cluster_runner):
 def test_the_density_counts_eigenvalues(name, matrix):
     graph, runner = AWKWARD[name](), Runner()
     exact = np.linalg.eigvalsh(defined(graph, matrix))
-    density = estimate_density(graph_operator(block_graph(graph, 3), matrix, runner), runner, probes=16)
+    density = estimate_density(graph_operator(block_graph(graph, 3), matrix, runner), runner)
     levels = np.abs(exact).max() * np.array([-1.1, -0.6, -0.3, 0.3, 0.6, 1.1])
     counts = (exact > levels[:, None]).sum(axis=1)
-    error = 4 * np.sqrt(2 * np.minimum(counts, len(exact) - counts) / 16) + 0.1
+    error = 4 * np.sqrt(2 * np.minimum(counts, len(exact) - counts) / WIDTH) + 0.1
     assert not density.exact
     assert (np.abs(density.count_above(levels) - counts) <= error).all()

@@ -15,10 +15,7 @@ from mesograph.distributed_algos.multilevel.level import first_level
 from mesograph.distributed_algos.multilevel.optimiser import optimise
 from mesograph.distributed_algos.overlap import number
 from mesograph.distributed_algos.overlap.description import saving
-from mesograph.distributed_algos.overlap.levels import (
-    SETTINGS,
-    Communities,
-)
+from mesograph.distributed_algos.overlap.levels import SETTINGS, Communities
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, mean_similarities
 from mesograph.distributed_algos.overlap.lobes import part_lobes
 from mesograph.distributed_algos.runner import Runner
@@ -62,14 +59,12 @@ def choose_start(
 ) -> tuple[Start, Communities | None]:
     """The start by the rule for the count, and its fit if choosing took one."""
     if not line.links.total:
-        return Start(
-            Scales([Scale(graph.component, {"components": graph.structure.nodes})], 0, False), {}
-        ), None
+        alone = Scale(graph.component, {"components": graph.structure.nodes})
+        return Start(Scales([alone], 0, False), {}), None
     start = Start(_node_scales(graph, options, options.k, runner), {})
     if options.k_rule != "auto":
-        return (_by_markov if options.k_rule == "markov" else _by_mdl)(
-            graph, line, start, options, runner
-        ), None
+        rule = _by_markov if options.k_rule == "markov" else _by_mdl
+        return rule(graph, line, start, options, runner), None
     if options.k is not None or options.model == "paper":
         return start, None
     return _by_cover(graph, line, start, fit, options.seed, runner)

@@ -20,8 +20,8 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 
 
 class Settings(NamedTuple):
+    tolerance: float  # stop once a sweep gains less than this share of the log-likelihood
     faint: float = -7.0  # a share is dropped where its logarithm is this far below the link's largest
-    tolerance: float = 1e-3  # stop once a sweep gains less than this share of the log-likelihood
     most_sweeps: int = 30
 
 

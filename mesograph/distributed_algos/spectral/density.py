@@ -94,19 +94,13 @@ def _curve(levels: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return np.maximum.accumulate(ends.ravel()), np.column_stack([total - counts, total]).ravel()
 
 
-def estimate_density(
-    operator: Symmetric, runner: Runner, steps: int = 64, seed: int = 0, probes: int = WIDTH
-) -> Density:
-    """Exact for a small matrix. Probes come `WIDTH` at a time, for the cost of `steps` products."""
+def estimate_density(operator: Symmetric, runner: Runner, steps: int = 64, seed: int = 0) -> Density:
+    """Exact for a small matrix. Otherwise from `WIDTH` probes, for the cost of `steps` products."""
     if operator.bounds[-1] <= DENSE_NODES:
         values = np.linalg.eigvalsh(operator.dense(runner))[None, ::-1] * operator.unit
         return Density(values, np.ones(values.shape), exact=True)
-    rules = [
-        drive(operator, partial(quadrature, operator, steps=steps, seed=seed, batch=batch), runner)
-        for batch in range(-(-probes // WIDTH))
-    ]
-    levels, counts, _ = zip(*rules, strict=True)
-    return Density(np.concatenate(levels) * operator.unit, np.concatenate(counts))
+    density = drive(operator, partial(quadrature, operator, steps=steps, seed=seed), runner)
+    return density._replace(levels=density.levels * operator.unit)
 
 
 class _Recurrence(NamedTuple):
@@ -118,13 +112,13 @@ class _Recurrence(NamedTuple):
     lengths: list[Floats]  # of each vector so far, which are the off-diagonals too; 0 once a run has ended
 
 
-def quadrature(operator: Symmetric, runner: Runner, steps: int, seed: int, batch: int = 0) -> Density:
+def quadrature(operator: Symmetric, runner: Runner, steps: int, seed: int) -> Density:
     """Gauss rules for the operator without its unit."""
     nodes = int(operator.bounds[-1])
     noise = 100 * np.finfo(operator.precision).eps
 
     def start() -> _Recurrence:
-        probes = runner.map(partial(_signs, operator.precision, seed, batch), spans(operator.bounds))
+        probes = runner.map(partial(_signs, operator.precision, seed), spans(operator.bounds))
         return _Recurrence(Panel(probes), probes, [], [np.zeros(WIDTH), np.full(WIDTH, np.sqrt(nodes))])
 
     def step(state: _Recurrence) -> _Recurrence:
@@ -152,5 +146,5 @@ def quadrature(operator: Symmetric, runner: Runner, steps: int, seed: int, batch
     return Density(levels[:, ::-1].copy(), nodes * vectors[:, 0, ::-1] ** 2)
 
 
-def _signs(precision: str, seed: int, batch: int, span: slice) -> Held[Reals]:
-    return hold(np.copysign(1, random_rows(span, precision, seed, batch)))
+def _signs(precision: str, seed: int, span: slice) -> Held[Reals]:
+    return hold(np.copysign(1, random_rows(span, precision, seed, 0)))
