@@ -41,6 +41,7 @@ SAME_AS_CLEAN = {
     "runs of spaces": "  1   2\t0.5 \n2 3 2\n\t3 \t1 1.25\n",
     "padded": CLEAN.replace(",", " , "),
     "decimal commas": "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "a separator line and no header": "\ufeffsep=,\r\n" + BARE,
     "spaces and decimal commas": BARE.replace(",", " ").replace(".", ","),
     "quoted": '"source","target","weight"\n"1","2","0.5"\n"2","3","2"\n"","",""\n"3","1","1.25"\n',
     "empty rows": "\n,,\n" + CLEAN.replace("\n2", "\n\n , ,\n2") + ",,\n\n",
@@ -85,7 +86,8 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         ("author_id,paper_id\n0,0\n1,0\n", "--bipartite"),
         ("source,target\nanna,bo\n#bo,cem\n", "a comment or an edge"),
         ("1\n2\n3\n", "does not split"),
-        ("0,1,0,0,1\n" * 5, "adjacency matrix"),
+        ("0,1,0,0,2\n" * 5, "adjacency matrix"),
+        ("0,1,0,0,1\n" * 3, "adjacency matrix"),
         ("0 1 1 0\n1 0 1 0\n1 1 0 1\n0 0 1 0\n", "adjacency matrix"),
         ("0,2,3\n4,0,5\n6,7,0\n", "adjacency matrix"),
         ("5 2 1\n2 4 3\n1 3 6\n", "adjacency matrix"),
@@ -93,6 +95,7 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         ("0 5\n5 0\n", "adjacency matrix"),
         ("0,1,2\n0,1,1\n1,0,1\n1,1,0\n", "adjacency matrix"),
         ("A,B,C\n0,1,1\n1,0,1\n1,1,0\n", "adjacency matrix"),
+        ("1,0,3,2\n2,2,0,3\n3,3,4,0\n", "adjacency matrix"),
         ("A 0 1 1\nB 1 0 1\nC 1 1 0\n", "adjacency matrix"),
         (",0,1,2\n0,0,1,1\n1,2,0,1\n2,1,1,0\n", "adjacency matrix"),
         (",x,y,z\nx,3,1,1\ny,2,0,1\nz,1,1,0\n", "adjacency matrix"),
@@ -127,6 +130,7 @@ def test_a_refusal_names_the_file_and_the_cause(saved, content, cause):
         [(0, 1), (1, 2), (2, 0)],
         [(0, 1, 1), (1, 2, 1), (2, 0, 1)],
         [(0, 1, 2), (1, 2, 1), (2, 0, 3)],
+        [(1, 2, 3), (2, 3, 4), (3, 4, 5)],
         [(0, 1, 0.5), (1, 2, 1.5), (2, 3, 1), (3, 0, 2)],
         [("a", "1", 2), ("b", "2", 1), ("c", "1", 3)],
     ],
@@ -136,8 +140,8 @@ def test_a_small_edge_list_is_taken_for_nothing_else(saved, rows):
 
 
 def test_options_settle_what_a_file_leaves_open(saved, tmp_path):
-    square = saved("1 2 3\n2 3 1\n3 1 2\n")
-    assert arcs(read(square, source=0, target=1)) == both_ways([(1, 2, 3), (2, 3, 1), (3, 1, 2)])
+    square = saved("1 2 3\n2 3 1\n3 1 4\n")
+    assert arcs(read(square, source=0, target=1)) == both_ways([(1, 2, 3), (2, 3, 1), (3, 1, 4)])
     assert arcs(read(saved("e 1 2\ne 2 3\n"), source=1, target=2, unweighted=True)) == both_ways(
         [(1, 2), (2, 3)]
     )

@@ -21,6 +21,7 @@ INTEGER = re.compile(r"-?\d*")
 KONECT_KIND = re.compile(r"%\s*(sym|asym|bip)\b")
 BLANK = re.compile(r'[ \t,;"]*|sep=.')  # Excel writes both
 RULER = re.compile(r"[ \t|+:]*[-=]{3,}[-= \t|+:,;]*")  # under the header in Markdown and SQL shells
+PREAMBLE = re.compile(rb"(%b)?(sep=.[\r\n])?" % BOM_UTF8)
 COMMENT = re.compile(r"[ \t]*[#%]")
 # Spaces separate two numbers, whatever follows them, or two words and a weight such as 1,5.
 SPACED = re.compile(r"\d+( [ \t]*|\t[ \t]+)\d+(\s|$)|([^\s,;|]+ +){2}\d+(,\d+)?$")
@@ -80,13 +81,14 @@ def find_layout(
     ends = [values[role] for role in ID_ROLES if role in values]
     _refuse_pointed_ids(ends, name)
     ids = {field for column in ends for field in column}
+    preamble = next(PREAMBLE.finditer(sample)).end()
     konect = KONECT_KIND.match(lines[0].text)
     return Layout(
         delimiter,
         width,
         names,
         picks,
-        start=top.end if top else len(BOM_UTF8) * sample.startswith(BOM_UTF8),
+        start=top.end if top else preamble,
         has_header=top is not None,
         repeated_header=top.text if top and ids.isdisjoint(names) else "",
         integer_ids=all(map(INTEGER.fullmatch, ids)),

@@ -46,38 +46,48 @@ def _is_matrix(rows: Sequence[Row]) -> bool:
     """Bare, or with the nodes' names above it, beside it or both."""
     width = usual_width(rows)
     cells = [list(row.fields) for row in rows]
-    if width > WIDEST_SMALL and (len(cells) == width or width > WIDEST_TABLE) and _are_numbers(cells[0]):
-        return True
-    above, beside = cells[0], [fields[0] for fields in cells]
-    if min(width, len(cells)) > 2 and all(_are_numbers(fields[1:]) for fields in cells[1:]):
-        names = above[1 - width :]  # R writes nothing in the corner
-        unnamed_edges = names == numbered(len(names)) and len(names) <= WIDEST_SMALL  # maybe, from pandas
-        if names == beside[1:] and not unnamed_edges and (above == names or not _are_numbers(above[:1])):
+    if width > WIDEST_SMALL and _are_numbers(cells[0]):
+        binary = {field for fields in cells for field in fields} <= {"0", "1"}
+        if binary or len(cells) == width or width > WIDEST_TABLE:
             return True
+    if _has_the_same_names_twice(cells, width):
+        return True
     for top, left in product((0, 1), repeat=2):
-        if (not top or _are_names(above[left:])) and (not left or _are_names(beside[top:])):
+        above, beside = cells[0][left:], [fields[0] for fields in cells[top:]]
+        if (not top or _are_names(above)) and (not left or _are_names(beside)):
             body = [fields[left:] for fields in cells[top:]]
             square = all(len(fields) == len(body) and _are_numbers(fields) for fields in body)
-            if square and len(body) > 1 + (top or left) and _has_the_form_of_a_matrix(body):
+            if square and len(body) > 1 + (top or left) and _has_the_form_of_a_matrix(body, named=bool(left)):
                 return True
     return False
+
+
+def _has_the_same_names_twice(cells: list[list[str]], width: int) -> bool:
+    """Above the columns and beside the rows. The corner is no number, and R leaves it out."""
+    above, *rest = cells
+    names = [fields[0] for fields in rest]
+    if len(names) < 2 or (len(names) <= WIDEST_SMALL and names == numbered(len(names))):
+        return False  # pandas writes a few edges like that too
+    cornered = above[1:] == names and not _are_numbers(above[:1])
+    return (cornered or above == names) and width == len(names) + 1 and _are_numbers(rest[0][1:])
 
 
 def _are_numbers(fields: Sequence[str]) -> bool:
     return all(map(NUMBER.fullmatch, fields))
 
 
-def _are_names(fields: Sequence[str]) -> bool:
-    return list(fields) == numbered(len(fields)) or not any(map(NUMBER.fullmatch, fields))
+def _are_names(fields: list[str]) -> bool:
+    counting = numbered(len(fields) + 1)
+    return fields in (counting[:-1], counting[1:]) or not any(map(NUMBER.fullmatch, fields))
 
 
-def _has_the_form_of_a_matrix(cells: list[list[str]]) -> bool:
-    """Judged by the spelling, which may have decimal commas."""
+def _has_the_form_of_a_matrix(cells: list[list[str]], named: bool) -> bool:
+    """Judged by the spelling, which may have decimal commas. `named` rows have a column before these."""
     text = np.array(cells)
     zero = np.char.strip(text, "0.,eE+") == ""
-    symmetric = bool((text == text.T).all())
-    if len(text) == 2:  # `1 2`, `2 3` is symmetric, and `0 1`, `1 0` is one graph either way
-        return bool(zero.diagonal().all() and text[0, 1] != "1" and symmetric)
-    fractional = ~np.char.isdecimal(np.char.lstrip(text[:, :2], "-"))
-    hollow_or_binary = zero.diagonal().all() or (zero | (text == "1")).all()
-    return bool(symmetric or hollow_or_binary or fractional.any())
+    hollow, symmetric = zero.diagonal().all(), (text == text.T).all()
+    if len(text) == 2:
+        return bool(hollow and symmetric and text[0, 1] != "1")  # `0 1`, `1 0` is one graph either way
+    stepwise = (text[1:, :-1] == text[:-1, 1:]).all()  # as the edges `1 2 3`, `2 3 4`, `3 4 5` are
+    fractional_ids = not named and not np.char.isdecimal(np.char.lstrip(text[:, :2], "-")).all()
+    return bool(hollow or (zero | (text == "1")).all() or (symmetric and not stepwise) or fractional_ids)
