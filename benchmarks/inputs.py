@@ -14,6 +14,7 @@ import mesograph as mg
 CHECKOUT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("MESOGRAPH_DATA", CHECKOUT.parent / "shared" / "data"))
 CACHE = Path(os.environ.get("MESOGRAPH_BENCH_CACHE", Path.home() / ".cache" / "mesograph-bench"))
+EGO_NETWORKS = ["fb_348", "fb_414", "fb_686", "fb_698", "fb_1684", "fb_1912"]
 DEGREE = 20
 QUICK_SHRINK = 100
 QUICK_STAND_IN = "pgp"

@@ -19,7 +19,6 @@ from mesograph.io.memberships import read_memberships
 
 # The share of nodes that overlap, their memberships, and the overlapping NMI to reach.
 PLANTED = [(0.0, 2, 0.98), (0.1, 2, 0.96), (0.3, 2, 0.93), (0.5, 2, 0.87), (0.1, 4, 0.80)]
-CIRCLES = ["fb_348", "fb_414", "fb_686", "fb_698", "fb_1684", "fb_1912"]
 
 
 def lfm(edges, seed):
@@ -71,7 +70,7 @@ def planted(seeds):
 def circles(seeds):
     yield ["Graph", "Default", "`--model paper`", "LFM"]
     everywhere = []
-    for name in CIRCLES:
+    for name in inputs.EGO_NETWORKS:
         edges, truth = simple(name), pq.read_table(inputs.public(name).truth)
         everywhere.append(np.mean([three_ways(edges, truth, seed) for seed in seeds], axis=0))
         yield [name, *cells(everywhere[-1])]

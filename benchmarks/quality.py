@@ -5,7 +5,6 @@ import random
 import tempfile
 from functools import partial
 from pathlib import Path
-from statistics import mean
 
 import inputs
 import networkx as nx
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scores
 import table
+import unseen
 from table import Line
 
 import mesograph as mg
@@ -51,25 +51,51 @@ def peer_nodes(peer, edges, seed):
     return solve(peers.EdgeList(edges))[1]
 
 
+def mean_amis(cases):
+    """Ours, Leiden's and Infomap's, over cases of edges, truth and a seed."""
+    found = [
+        [
+            scores.ami(truth, mg.communities(edges, seed=seed).arrow("nodes")),
+            *(scores.ami(truth, peer_nodes(peer, edges, seed)) for peer in ("Leiden", "Infomap")),
+        ]
+        for edges, truth, seed in cases
+    ]
+    return np.mean(found, axis=0)
+
+
+def beside_both(work, amis, target="no worse than either", least=None):
+    ours, leiden, infomap = amis
+    best, beside = max(leiden, infomap), f"Leiden {leiden:.3f}, Infomap {infomap:.3f}"
+    return Line(f"AMI, {work}", f"{ours:.3f}", beside, f"{ours - best:+.3f}", target, ours >= (least or best))
+
+
 def labelled(seeds, quick):
     everywhere = []
     for name in LABELLED[: 2 if quick else None]:
         edges, truth = simple(name), pq.read_table(inputs.public(name).truth)
-        ours = mean(scores.ami(truth, mg.communities(edges, seed=seed).arrow("nodes")) for seed in seeds)
-        leiden, infomap = (
-            mean(scores.ami(truth, peer_nodes(peer, edges, seed)) for seed in seeds)
-            for peer in ("Leiden", "Infomap")
-        )
-        everywhere.append((ours, leiden, infomap))
-        beside = f"Leiden {leiden:.3f}, Infomap {infomap:.3f}"
-        target = "at most 0.03 below Leiden"
-        yield Line(
-            f"AMI, {name}", f"{ours:.3f}", beside, f"{ours - leiden:+.3f}", target, ours >= leiden - 0.03
-        )
-    ours, leiden, infomap = np.mean(everywhere, axis=0)
-    beside = f"Leiden {leiden:.3f}, Infomap {infomap:.3f}"
-    work = f"AMI, the mean of those, over {len(seeds)} seeds"
-    yield Line(work, f"{ours:.3f}", beside, f"{ours - max(leiden, infomap):+.3f}", "0.67", ours >= 0.67)
+        everywhere.append(amis := mean_amis((edges, truth, seed) for seed in seeds))
+        yield beside_both(name, amis, "at most 0.03 below Leiden", amis[1] - 0.03)
+    yield beside_both(
+        f"the mean of those, over {len(seeds)} seeds", np.mean(everywhere, axis=0), "0.67", 0.67
+    )
+
+
+def others(seeds, quick):
+    def ego(name):
+        circles = pq.read_table(inputs.public(name).truth).to_pandas()
+        circles["size"] = circles.groupby("community")["node"].transform("size")
+        largest = circles.sort_values("size", ascending=False, kind="stable").drop_duplicates("node")
+        return simple(name), pa.Table.from_pandas(largest), seeds[0]
+
+    count = 2 if quick else 20
+    kinds = {
+        f"{count} {kind}": mean_amis((*unseen.draw(kind, [seeds[0], at]), seeds[0]) for at in range(count))
+        for kind in unseen.KINDS
+    }
+    kinds["the six ego networks, each node in its largest circle"] = mean_amis(map(ego, inputs.EGO_NETWORKS))
+    for work, amis in kinds.items():
+        yield beside_both(work, amis)._replace(target="", met=None)
+    yield beside_both("the mean of those four kinds", np.mean(list(kinds.values()), axis=0))
 
 
 def planted(seeds, quick):
@@ -174,7 +200,7 @@ def previous(seeds, quick):
 
 ROWS = {
     row.__name__.replace("_", "-"): row
-    for row in (labelled, planted, two_levels, chance, modularity, previous)
+    for row in (labelled, others, planted, two_levels, chance, modularity, previous)
 }
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from graphs import barbell, data_file
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 
 import mesograph as mg
 from mesograph.errors import InputError
@@ -63,6 +65,25 @@ def test_the_default_recovers_known_communities():
         truth = truth[truth.node.isin(table(result).index)]
         scores.append(agreement(result, truth, score=adjusted_mutual_info_score))
     assert np.mean(scores) >= 0.67
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sparse_graph_is_not_given_a_trifling_split(seed):
+    graph = mg.generate("lfr", nodes=3000, degree=6, max_size=600, min_size=50, mixing=0.35, seed=seed)
+    found = mg.communities(graph.edges)
+    assert (
+        found.summary["modularity"]
+        > 0.9 * mg.communities(graph.edges, method="multilevel").summary["modularity"]
+    )
+
+
+def test_clouds_of_points_are_not_cut_into_patches():
+    points, cloud = make_blobs(
+        1500, centers=[[0, 0, 0, 0], [5, 0, 0, 0], [0, 5, 0, 0], [0, 0, 5, 0]], random_state=0
+    )
+    found = mg.communities(kneighbors_graph(points, 8))
+    assert found.summary["communities"] == 4
+    assert adjusted_rand_score(cloud, table(found)["community"]) > 0.9
 
 
 def test_a_co_authorship_graph_has_groups_and_the_fields_above_them():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mesograph.distributed_algos.graph import BlockGraph
 from mesograph.distributed_algos.multilevel.count import settle, with_count
 from mesograph.distributed_algos.multilevel.level import first_level, is_weighted
 from mesograph.distributed_algos.multilevel.optimiser import optimise
+from mesograph.distributed_algos.partition import modularity
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.hierarchy import around, inserted
@@ -22,7 +23,7 @@ from mesograph.distributed_algos.scales.methods import (
     whole_where_tied,
 )
 from mesograph.distributed_algos.scales.scale import Scale, Scales
-from mesograph.distributed_algos.scales.split import Split, best_split, better, mixed, polished
+from mesograph.distributed_algos.scales.split import NEAR_BEST, Split, best_of, best_split, mixed, polished
 from mesograph.distributed_algos.scales.survey import STEPS, Surveyor
 from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
@@ -31,7 +32,6 @@ from mesograph.distributed_algos.spectral.matrices import Matrix
 CLUMP = 10  # nodes
 DECISIVE = 10.0  # nats
 WIDE_GAP = 0.6  # of the widest one's width
-NEAR_BEST = 0.85  # of the best saving
 # The density costs as much as the search. Where that saves this many nats an edge, the spectrum has no faint
 # communities to rescue, so a large graph gets a coarser density and a very large one none.
 BEYOND_DOUBT = 1.0
@@ -167,7 +167,23 @@ def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split
     if found.significant:
         scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
     position = [scale.count for scale in scales].index(chosen)
-    return found._replace(scales=scales, recommended=position, survey=surveyor.survey())
+    return found._replace(
+        scales=scales, recommended=_recommended(scales, position, surveyor), survey=surveyor.survey()
+    )
+
+
+def _recommended(scales: list[Scale], position: int, surveyor: Surveyor) -> int:
+    """The scale at `position`, unless no gap marks it and one marks a coarser scale that is as modular.
+
+    Cutting up a smooth region, as in a graph of nearest neighbours, shortens the description too.
+    """
+    marked = [index for index in range(position + 1) if surveyor.support(scales[index].count)]
+    if not marked or marked[-1] == position:
+        return position
+    coarse, fine = (
+        modularity(surveyor.graph, scales[at].labels, surveyor.runner) for at in (marked[-1], position)
+    )
+    return marked[-1] if coarse >= NEAR_BEST * fine else position
 
 
 def _with_candidates(
@@ -180,7 +196,7 @@ def _with_candidates(
 ) -> Split:
     """The best of these. The widest gap's need only come close, since two kinds of evidence speak for it."""
     splits = [polished(terrain, scale.labels, seed, runner)[0] for scale in candidates]
-    best = reduce(partial(better, terrain), splits, split)
+    best = best_of(terrain, [split, *splits])
     for each in splits:
         saving = each.saving[each.significant].sum()
         if is_widest(int(each.labels.max()) + 1) and saving > NEAR_BEST * best.saving[best.significant].sum():

@@ -22,11 +22,12 @@ from mesograph.distributed_algos.scales.description import Fit, least_saving, ta
 from mesograph.distributed_algos.scales.ladder import ENOUGH, best_cut, ladder
 from mesograph.distributed_algos.scales.terrain import Terrain
 
+NEAR_BEST = 0.85  # of the best saving: other things may decide among partitions that reach this
+
 
 class Split(NamedTuple):
     labels: Ids
     saving: Floats  # for each region: −inf where it was left whole, and negative where it had better be
-
     merit: Floats
 
     @property
@@ -58,13 +59,14 @@ def _best_split(terrain: Terrain, seed: int, quick: bool, runner: Runner) -> Spl
             again = cycle(level, best.labels, resolution, seed, runner)
         else:  # merging can lock in noise where a few large communities are barely visible
             again = optimise(level, 1.0, seed, runner)
-        return better(terrain, best, polished(terrain, again, seed, runner)[0])
+        return best_of(terrain, [best, polished(terrain, again, seed, runner)[0]])
+    splits = [best]
     for factor in 2 ** np.arange(-2, 1.6, 0.5):
         tried = resolution * factor
         labels = cycle(level, first_cycle(level, tried, seed, runner).labels, tried, seed, runner)
-        best = better(terrain, best, polished(terrain, labels, seed, runner)[0])
+        splits.append(polished(terrain, labels, seed, runner)[0])
         seed += 1
-    return best
+    return best_of(terrain, splits)
 
 
 def _promising(fit: Fit) -> bool:
@@ -94,15 +96,16 @@ def likeliest_moves(
     return move(level, labels, 1.0, seed, runner, enough=ENOUGH * level.weight, waiting=waiting, terms=terms)
 
 
-def better(terrain: Terrain, first: Split, second: Split) -> Split:
-    """Region by region: by merit where both are significant, and otherwise by saving."""
-    wins = np.where(
-        first.significant & second.significant, second.merit > first.merit, second.saving > first.saving
-    )
-    labels = mixed(wins[terrain.region], second.labels, first.labels)
-    return Split(
-        labels, np.where(wins, second.saving, first.saving), np.where(wins, second.merit, first.merit)
-    )
+def best_of(terrain: Terrain, splits: list[Split]) -> Split:
+    """Region by region: by merit among significant splits that come near the best saving, else by saving."""
+    savings, merits = np.array([each.saving for each in splits]), np.array([each.merit for each in splits])
+    near = np.array([each.significant for each in splits]) & (savings >= NEAR_BEST * savings.max(axis=0))
+    winner = np.where(near.any(axis=0), np.where(near, merits, -np.inf), savings).argmax(axis=0)
+    labels = splits[0].labels
+    for index in np.unique(winner[winner > 0]):
+        labels = mixed((winner == index)[terrain.region], splits[index].labels, labels)
+    regions = np.arange(len(winner))
+    return Split(labels, savings[winner, regions], merits[winner, regions])
 
 
 def mixed(choose: Flags, chosen: Ids, other: Ids) -> Ids:
