@@ -101,6 +101,7 @@ def test_the_lfr_program_s_truth_is_read():
         ({"a": 0, "b": 1}, {}, "share no node"),
         (pd.DataFrame({"source": [0], "target": [1]}), {}, "`source`"),
         (pd.DataFrame({"node": [0, None], "community": [1, 1]}), {}, "no node"),
+        ({"0": 1, "": 1}, {}, "1 row with no node"),
         (pd.DataFrame({"node": [0, 0], "community": [1, 1], "scale": [1, 2]}), {}, "--scale-b"),
         (TRIANGLES, {"scale_a": 4}, "no scale 4"),
         (TRIANGLES, {"scale_b": 1}, "no scale 1"),

@@ -16,8 +16,10 @@ from mesograph.io import result_folder, storage
 from mesograph.io.edges.columns import NODE_NAMES, listed, numbered, plain, worded_pairs
 from mesograph.io.edges.files import find_files
 from mesograph.io.edges.formats import format_of, open_table
+from mesograph.io.ids import is_text
 from mesograph.io.members import scale_number
 from mesograph.io.result import Result, read_result
+from mesograph.io.wording import counted
 
 KEPT = ("node", "community", "side", "share")
 SCALE_COLUMN = re.compile(r"scale_\d+")
@@ -59,8 +61,10 @@ def read_memberships(source: Any, scale: int | None, name: str) -> pa.Table:
             f"{name} cannot be read as communities: {error}\n"
             "Give a result, a table of node and community, a dict from node to community, or a list of sets."
         ) from None
-    if table["node"].null_count:
-        raise InputError(f"{name} has {table['node'].null_count:,} rows with no node. Remove them.")
+    node = table["node"]
+    empty = pc.sum(pc.equal(node.cast(pa.large_string()), "")).as_py() if is_text(node.type) else None
+    if missing := node.null_count + (empty or 0):
+        raise InputError(f"{name} has {counted(missing, 'row')} with no node. Drop those, or fill them in.")
     table = table.filter(pc.invert(pc.is_null(table["community"], nan_is_null=True)))
     if not table.num_rows:
         raise InputError(f"{name} puts no node in a community.")
