@@ -323,7 +323,7 @@ def test_one_heavy_edge_makes_no_scale_and_the_digest_says_so(weight):
     graph.add_edge(0, 1, weight=weight)
     result = mg.communities(graph)
     assert not result.summary["significant"]
-    assert "No scale is significant" in digest(result, repeated=False)
+    assert "No scale is significant" in digest(result, repeated=False, drew_report=False)
 
 
 @pytest.mark.parametrize("method", ["auto", "spectral"])

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import math
 import os
 import signal
@@ -52,6 +53,8 @@ def _tune_process() -> None:
     # Much of a small job is the collector going over the libraries' objects, as they load and at exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not fail a finished job
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _report(error: BaseException) -> int:

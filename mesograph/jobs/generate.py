@@ -18,7 +18,7 @@ from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.errors import InputError, RunError
 from mesograph.io import storage
 from mesograph.io.claim import PREFIX, Claim
-from mesograph.io.result_folder import LEFT_BY_THE_SYSTEM
+from mesograph.io.result_folder import LEFT_BY_THE_SYSTEM, refuse_inside_result
 from mesograph.jobs.benchmark_options import KINDS, CircleOptions, HierarchyOptions, KindOptions, LfrOptions
 from mesograph.jobs.options import RunOptions, pick, refuse_unknown
 from mesograph.jobs.runners import open_runner
@@ -58,6 +58,7 @@ def generate(
 
 def _write(options: KindOptions, recipe: dict[str, Any], out: str, run: RunOptions, client: Any) -> Benchmark:
     draft = f"{out}/{DRAFT}"
+    refuse_inside_result(out)
     with Claim(out) as claim:
         _check_replaceable(out, run.overwrite)
         storage.remove(draft)
