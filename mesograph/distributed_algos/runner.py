@@ -10,8 +10,9 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -68,7 +69,7 @@ class Progress(Protocol):
 
 
 class Runner:
-    """Runs rounds on Dask's threads. With one lane it runs them in place, which also works inside a task."""
+    """Runs rounds on threads. With one lane it runs them in place, which also works inside a task."""
 
     # Where rounds are dear, a driver whose graph has fewer entries than this runs inside one task.
     alone_below = 0
@@ -95,7 +96,6 @@ class Runner:
         rows = list(zip(*columns, strict=True))
         results: list[Any] = [None] * len(rows)
         waiting = iter(range(len(rows)))
-        failures: list[BaseException] = []
 
         def lane() -> None:
             taken: list[int] = []
@@ -105,28 +105,26 @@ class Runner:
                     taken.append(index)
                     yield rows[index]
 
-            for result in function(take()):
-                results[taken[-1]] = result
-
-        def guarded_lane() -> None:
-            # Dask would raise at once, and leave the other lanes writing while the caller cleans up.
             try:
+                for result in function(take()):
+                    results[taken[-1]] = result
+            finally:
+                deque(waiting, maxlen=0)  # after a failure or Ctrl-C, the other lanes take no more rows
+
+        others = [self._threads.submit(lane) for _ in range(1, min(self.lanes, len(rows)))]
+        try:
+            if rows:
                 lane()
-            except BaseException as failure:
-                failures.append(failure)
-                deque(waiting, maxlen=0)
-
-        lanes = min(self.lanes, len(rows))
-        if lanes > 1:
-            from dask.threaded import get
-
-            tasks = {f"lane-{number}": (guarded_lane,) for number in range(lanes)}
-            get(tasks, list(tasks), num_workers=self.lanes)
-            if failures:
-                raise failures[0]
-        elif lanes:
-            lane()
+        finally:
+            wait(others)  # or they would write on while the caller cleans up
+        for other in others:
+            other.result()
         return results
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        """The caller is a lane too. With Dask's scheduler between, short rounds take a sixth longer."""
+        return ThreadPoolExecutor(self.lanes - 1, "mesograph")
 
     def deal(self, blocks: Sequence[T]) -> list[Sequence[T]]:
         """One hand of blocks for each lane, for a `map` whose results merge the same in any grouping."""

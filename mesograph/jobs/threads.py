@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -25,7 +24,7 @@ T = TypeVar("T")
 
 
 class SingleThreadedBlas:
-    """Dask brings the threads. More inside BLAS would compete with them, and change the order of sums."""
+    """Threads inside BLAS would compete with the lanes, and change the order of sums."""
 
     def __init__(self) -> None:
         self._limits = ExitStack()
@@ -60,13 +59,7 @@ class ThreadRunner(Runner):
     def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
         self.blas.hold()
         self.count(rounds=1)
-        over = threading.Event()  # after a failure or Ctrl-C, the other lanes take no more rows
-        try:
-            return super().map_lanes(
-                lambda rows: function(takewhile(lambda _: not over.is_set(), rows)), *columns
-            )
-        finally:
-            over.set()
+        return super().map_lanes(function, *columns)
 
     def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
         # One step of a checkpoint however it is run, so that threads can resume what a cluster began.

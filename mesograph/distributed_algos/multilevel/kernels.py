@@ -79,8 +79,9 @@ def move_nodes(
     seed: int,
     turn: int,
     turns: int,
-) -> float:
-    """Move each of `rows` to its best community, wake its neighbours, and return the gain in quality.
+    gains: Floats,
+) -> None:
+    """Move each of `rows` to its best community, wake its neighbours, and note the gain in quality.
 
     A community is named after a node, so a node that leaves to be alone takes its own number.
     With `within`, this is Leiden's refinement: only lone nodes move, and only inside that partition.
@@ -91,7 +92,6 @@ def move_nodes(
     side = mass.shape[1] - 1  # the incoming column
     refining = len(within) > 0
     may_leave = not len(spare) and not len(terms)
-    gained = 0.0
     for position in range(len(rows)):
         if position + 4 < len(rows):
             prefetch(indices, indptr[at(rows[position + 4])])
@@ -156,12 +156,53 @@ def move_nodes(
             continue
         _transfer(totals, mass, node, own, best)
         labels[at(node)] = best
-        gained += 2 * (best_score - staying)
+        gains[position] = 2 * (best_score - staying)
         if len(spare):
             spare[own] -= 1
         if not refining:
             for index in range(count):
                 woken[at(indices[at(begin + index)])] |= candidates[at(index)] != best
+
+
+@kernel
+def admit_moves(
+    nodes: Ids,
+    communities: Ids,
+    gains: Singles,
+    mass: Floats,
+    resolution: float,
+    prices: Singles,
+    labels: Ids,
+    unseen: Floats,
+    woken: Flags,
+) -> float:
+    """Make those of a block's moves that still gain after the earlier blocks' moves, and return their gain.
+
+    Otherwise all blocks crowd into a light community at once, and leave it again, without end. `unseen` is
+    the mass that each community has gained without this block's knowing, and `prices` may scale its cost.
+    """
+    side = mass.shape[1] - 1
+    gained = 0.0
+    for index in range(len(nodes)):
+        prefetch_ahead(unseen, communities, index)
+        prefetch(unseen, labels[at(nodes[min(index + 16, len(nodes) - 1)])])
+        node, target = nodes[index], communities[index]
+        own = labels[at(node)]
+        gain = float(gains[index])
+        for community, sign in ((own, 1.0), (target, -1.0)):
+            place = at(community)
+            expected = mass[at(node), 0] * unseen[place, side] + mass[at(node), side] * unseen[place, 0]
+            gain += sign * resolution * expected * (prices[place] if len(prices) else 1.0)
+        if gain > 0:
+            gained += gain
+        else:
+            _transfer(unseen, mass, node, target, own)
+            gains[index], woken[at(node)] = 0, True
+    for index in range(len(nodes)):
+        node = nodes[index]
+        _transfer(unseen, mass, node, labels[at(node)], communities[index])
+        if gains[index] > 0:
+            labels[at(node)] = communities[index]
     return gained
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +33,18 @@ class Rules(NamedTuple):
     keep_count: bool
     terms: Held[tuple[Ids, Singles]] | None  # the communities' names, and a row for each
 
+    def terms_by_name(self, nodes: int) -> Singles:
+        table = np.zeros((0 if self.terms is None else nodes, 3), np.float32)
+        if self.terms is not None:
+            names, rows = self.terms.get()
+            table[names] = rows
+        return table
+
 
 class Moves(NamedTuple):
     nodes: Ids
     communities: Ids
+    gains: Singles
 
 
 class Moved(NamedTuple):
@@ -87,20 +96,43 @@ def _sweep(
 ) -> tuple[Ids, Flags, float]:
     if len(level.blocks) == 1:
         return runner.map(partial(_sweep_whole, level.mass, labels, waiting, rules), level.blocks)[0]
-    gains: list[float] = []
-    due = np.packbits(waiting)
-    woken = np.zeros_like(due)
+    gained = 0.0
+    woken = np.zeros_like(waiting)
     for turn in range(TURNS):
-        task = partial(_take_turn, level.mass, runner.share((labels, due | woken)), rules, turn)
-        results = [held.get() for held in runner.map(task, runner.deal(level.blocks))]
+        task = partial(
+            _take_turn, level.mass, runner.share((labels, np.packbits(waiting | woken))), rules, turn
+        )
+        moves, wakes = zip(*(held.get() for held in runner.map(task, runner.deal(level.blocks))), strict=True)
+        woken |= np.unpackbits(np.bitwise_or.reduce(wakes), count=level.nodes).view(bool)
         before, labels = labels, labels.copy()
-        for moves, lane_woken, lane_gains in results:
-            labels[moves.nodes] = moves.communities
-            woken |= lane_woken
-            gains += lane_gains
+        in_order = [each for row in zip_longest(*moves) for each in row if each is not None]
+        gained += _apply(in_order, level.mass, rules, labels, woken)
         if rules.keep_count:
             _undo_emptying(before, labels)
-    return labels, np.unpackbits(woken, count=level.nodes).view(bool), sum(sorted(gains))
+    return labels, woken, gained
+
+
+def _apply(moves: list[Moves], held_mass: Held[Floats], rules: Rules, labels: Ids, woken: Flags) -> float:
+    if len(rules.within.get()):  # a part is connected only if all of its moves are made
+        for each in moves:
+            labels[each.nodes] = each.communities
+        return 0.0
+    mass = held_mass.get()
+    prices, unseen = np.ascontiguousarray(rules.terms_by_name(len(labels))[:, 1]), np.zeros(mass.shape)
+    return sum(
+        kernels.admit_moves(
+            each.nodes,
+            each.communities,
+            each.gains.copy(),
+            mass,
+            rules.resolution,
+            prices,
+            labels,
+            unseen,
+            woken,
+        )
+        for each in moves
+    )
 
 
 def _undo_emptying(before: Ids, labels: Ids) -> None:
@@ -119,13 +151,12 @@ class _Desk:
         self.ties: Singles = np.zeros(len(labels), np.float32)
         self.woken: Flags = np.zeros(len(labels), bool)
         self.spare: Counts = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
-        self.terms: Singles = np.zeros((0 if rules.terms is None else len(labels), 3), np.float32)
-        if rules.terms is not None:
-            names, rows = rules.terms.get()
-            self.terms[names] = rows
+        self.terms = rules.terms_by_name(len(labels))
         self.candidates: Ids = np.empty(len(labels), np.int32)
 
-    def move(self, links: Links, rows: Ids, turn: int) -> float:
+    def move(self, links: Links, rows: Ids, turn: int) -> Floats:
+        """What each of `rows` gained by moving."""
+        gains = np.zeros(len(rows))
         resolution, seed, within, _, _ = self.rules
         state = (
             self.labels,
@@ -136,7 +167,7 @@ class _Desk:
             within.get(),
             self.spare.copy(),
         )
-        return kernels.move_nodes(
+        kernels.move_nodes(
             links.first,
             links.indptr,
             links.indices,
@@ -149,7 +180,9 @@ class _Desk:
             seed,
             turn,
             TURNS,
+            gains,
         )
+        return gains
 
 
 def _sweep_whole(
@@ -157,25 +190,26 @@ def _sweep_whole(
 ) -> tuple[Ids, Flags, float]:
     desk = _Desk(mass.get(), labels, rules)
     rows = np.random.default_rng(rules.seed).permutation(np.flatnonzero(waiting).astype(np.int32))
-    gained = desk.move(links_of(block), rows, 0)
+    gained = float(desk.move(links_of(block), rows, 0).sum())
     return desk.labels, desk.woken, gained
 
 
 def _take_turn(
     mass: Held[Floats], state: Held[tuple[Ids, Bits]], rules: Rules, turn: int, blocks: Sequence[Held[Any]]
-) -> Held[tuple[Moves, Bits, list[float]]]:
+) -> Held[tuple[list[Moves], Bits]]:
     frozen, due = state.get()
     waiting = np.unpackbits(due, count=len(frozen)).view(bool)
     desk = _Desk(mass.get(), frozen, rules)
-    moves, gains = [], []
+    moves = []
     for block in blocks:
         links = links_of(block)
         first, last = links.first, links.first + len(links.indptr) - 1
         rows = np.empty(last - first, np.int32)
         count = kernels.due_rows(first, waiting[first:last], rules.seed, turn, TURNS, rows)
-        gains.append(desk.move(links, rows[:count], turn))
-        moved = (first + np.flatnonzero(desk.labels[first:last] != frozen[first:last])).astype(np.int32)
-        moves.append(Moves(moved, desk.labels[moved]))
+        gains = desk.move(links, rows[:count], turn)
+        positions = np.flatnonzero(gains)
+        moved = rows[positions] + np.int32(first)
+        moves.append(Moves(moved, desk.labels[moved], gains[positions].astype(np.float32)))
         if block is not blocks[-1]:
             kernels.relabel(desk.totals, desk.mass, desk.labels, moved, frozen[moved])
-    return hold((Moves(*map(np.concatenate, zip(*moves, strict=True))), np.packbits(desk.woken), gains))
+    return hold((moves, np.packbits(desk.woken)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from mesograph.distributed_algos.arrays import Ids
 from mesograph.distributed_algos.components import components
 from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.level import Level, quality
-from mesograph.distributed_algos.multilevel.moves import move, refine
+from mesograph.distributed_algos.multilevel.moves import Moved, move, refine
 from mesograph.distributed_algos.runner import Held, Runner
 
 # The first descent starts above the wanted resolution. Nodes then gather in small, sound groups before
@@ -19,14 +18,9 @@ from mesograph.distributed_algos.runner import Held, Runner
 WARM_UP = (32.0, 8.0, 2.0)
 # Sweeps stop once they gain less than this share of the total weight.
 ENOUGH_FIRST, ENOUGH_DOWN, ENOUGH_BACK = 1e-2, 1e-3, 1e-4
-WORTH_A_CYCLE = 1e-3
+WORTH_A_CYCLE, NEGLIGIBLE = 5e-4, 1e-5
 SMALL_ENTRIES = 1 << 17
 MOST_STARTS, MOST_CYCLES = 12, 8
-
-
-class Search(NamedTuple):
-    labels: Ids
-    slack: tuple[float, ...]  # what each level gained on the way back, finest first
 
 
 def optimise(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
@@ -37,8 +31,8 @@ def optimise(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
 
 def _large(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
     labels, slack = runner.once(partial(first_cycle, level, resolution, seed, runner))
-    # Where fine groups had no wish to change community, a second cycle finds nothing.
-    if sum(slack[:2]) > WORTH_A_CYCLE * level.weight:
+    # Where nodes had no wish to change community, a second cycle finds nothing.
+    if slack > WORTH_A_CYCLE * level.weight:
         runner.tell("refining", 0.6)
         labels = runner.once(partial(cycle, level, labels, resolution, seed + 1, runner))
     return connected(level, labels, runner)
@@ -56,7 +50,7 @@ def _best_of_several(level: Level, resolution: float, seed: int, runner: Runner)
         for number in range(1, MOST_CYCLES):
             labels = cycle(level, labels, resolution, base + number, runner)
             before, score = score, quality(level, labels, resolution, runner)
-            if score - before <= 1e-5 * level.weight:
+            if score - before <= NEGLIGIBLE * level.weight:
                 break
         found.append((score, labels))
     return connected(level, max(found, key=lambda pair: pair[0])[1], runner)
@@ -74,27 +68,36 @@ def first_cycle(
     runner: Runner,
     warm_up: tuple[float, ...] = WARM_UP,
     enough: float = ENOUGH_FIRST,
-) -> Search:
-    """From lone nodes: merge whole communities while the resolution falls to the one wanted."""
+) -> Moved:
+    """From lone nodes: merge whole communities while the resolution falls to the one wanted.
+
+    The gain is that of this level's moves on the way back.
+    """
     alone = np.arange(level.nodes, dtype=np.int32)
     raised = resolution * (warm_up[0] if warm_up else 1.0)
-    labels = runner.once(
+    labels, gain = runner.once(
         partial(move, level, alone, raised, seed, runner, enough=enough * level.weight)
-    ).labels
+    )
     groups, _ = numbered(labels, labels)
     count = int(groups.max()) + 1
     if warm_up and count > 0.9 * level.nodes:
         return first_cycle(level, resolution, seed, runner, warm_up[1:], enough)
-    if count == level.nodes:
-        return Search(labels, ())
+    if count == level.nodes or _is_settled(level, count, gain):
+        return Moved(labels, 0.0)
     coarse = contract(level, groups, runner)
     deeper = partial(first_cycle, coarse, resolution, seed + 1, warm_up=warm_up[1:], enough=ENOUGH_DOWN)
-    labels, slack = runner.drive(deeper, coarse.entries)
+    labels = runner.drive(deeper, coarse.entries).labels
     del coarse, deeper
-    labels, gain = move(
-        level, labels[groups], resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight
+    return move(level, labels[groups], resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
+
+
+def _is_settled(level: Level, communities: int, gain: float) -> bool:
+    """Whether a further level would cost as much as this one, for next to nothing."""
+    return (
+        level.entries >= SMALL_ENTRIES
+        and communities > 0.95 * level.nodes
+        and gain < NEGLIGIBLE * level.weight
     )
-    return Search(labels, (gain, *slack))
 
 
 def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
@@ -111,7 +114,9 @@ def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runne
 
 
 def _descend(level: Level, homes: Held[Ids], resolution: float, seed: int, runner: Runner) -> Ids:
-    labels = move(level, homes.get(), resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight).labels
+    labels, gain = move(level, homes.get(), resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
+    if _is_settled(level, int(np.count_nonzero(np.bincount(labels))), gain):
+        return labels
     return cycle(level, labels, resolution, seed + 3, runner)
 
 
