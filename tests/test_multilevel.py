@@ -11,7 +11,7 @@ from mesograph.distributed_algos.multilevel.count import with_count
 from mesograph.distributed_algos.multilevel.level import first_level, quality
 from mesograph.distributed_algos.multilevel.moves import move, refine
 from mesograph.distributed_algos.multilevel.optimiser import connected, cycle, first_cycle, optimise
-from mesograph.distributed_algos.partition import profile
+from mesograph.distributed_algos.partition import profile_scales
 from mesograph.distributed_algos.runner import Runner
 
 RUNNER = Runner()
@@ -112,7 +112,9 @@ def test_any_count_can_be_had(source, count):
 def test_the_profile_agrees_with_networkx(seed):
     source = awkward_graph(seed)
     labels = largest_first(np.random.default_rng(seed).integers(0, 4, 40))
-    found = profile(block_graph(source, blocks=3), labels, RUNNER)
+    found = profile_scales(
+        block_graph(source, blocks=3), [labels, np.arange(len(labels), dtype=np.int32)], 0, RUNNER
+    )[0]
     assert found.modularity == pytest.approx(nx.community.modularity(source, as_sets(labels)), abs=1e-12)
     internal, participation = (
         np.concatenate([block.get()[name] for block in found.node_columns])

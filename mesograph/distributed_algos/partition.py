@@ -34,8 +34,28 @@ class Profile(NamedTuple):
     node_columns: list[Held[dict[str, NDArray[Any]]]]  # for each block; empty unless asked for
 
 
-def profile(graph: BlockGraph, labels: Ids, runner: Runner, *, of_nodes: bool = True) -> Profile:
-    """Labels are numbered from 0."""
+def profile_scales(graph: BlockGraph, scales: list[Ids], detailed: int, runner: Runner) -> list[Profile]:
+    """Scales go from coarse to fine, with labels from 0. Only the `detailed` one has node columns."""
+    profiles: list[Profile] = []
+    for index, labels in reversed(list(enumerate(scales))):
+        blocks: list[Held[Any]] = graph.blocks
+        groups = labels
+        if profiles:  # where scales nest, the finer graph of communities has less to add up
+            parent = parents(scales[index + 1], labels)
+            if np.array_equal(parent[scales[index + 1]], labels):
+                blocks, groups = profiles[0].between, parent
+        between = merge_groups(blocks, _forward, groups, np.bincount(labels).astype(float), runner)[0]
+        profiles.insert(0, _profile(graph, labels, between, index == detailed, runner))
+    return profiles
+
+
+def modularity(graph: BlockGraph, labels: Ids, runner: Runner) -> float:
+    return _profile(graph, labels, [], False, runner).modularity
+
+
+def _profile(
+    graph: BlockGraph, labels: Ids, between: list[Held[Links]], of_nodes: bool, runner: Runner
+) -> Profile:
     sizes = np.bincount(labels)
     count = len(sizes)
     task = partial(_node_ties, runner.share(labels), count, graph.directed, of_nodes)
@@ -56,7 +76,6 @@ def profile(graph: BlockGraph, labels: Ids, runner: Runner, *, of_nodes: bool = 
     smaller = np.minimum(volume, 2 * total - volume)
     cut = np.maximum(volume - 2 * inner, 0)
     conductance = np.divide(cut, smaller, out=np.zeros(count), where=smaller > 1e-12 * total).clip(max=1)
-    between = merge_groups(graph.blocks, _forward, labels, sizes.astype(float), runner)[0]
     internal_weight = inner if graph.directed else inner / 2
     return Profile(
         sizes,
@@ -69,10 +88,6 @@ def profile(graph: BlockGraph, labels: Ids, runner: Runner, *, of_nodes: bool = 
         between,
         list(node_columns),
     )
-
-
-def modularity(graph: BlockGraph, labels: Ids, runner: Runner) -> float:
-    return profile(graph, labels, runner, of_nodes=False).modularity
 
 
 def overlaps(first: Ids, second: Ids) -> tuple[Ids, Ids, Counts]:

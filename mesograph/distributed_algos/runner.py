@@ -42,6 +42,16 @@ class InMemory(Generic[T]):
         return self.value
 
 
+class Derived(Generic[T]):
+    """A value that is quicker to make from held ones, wherever it is asked for, than to store."""
+
+    def __init__(self, function: Callable[..., T], *arguments: Any) -> None:
+        self._make = partial(function, *arguments)
+
+    def get(self) -> T:
+        return self._make()
+
+
 def hold(value: T) -> Held[T]:
     """Inside a round: keep `value` with the workers, and return a small reference to it.
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.graph import BlockGraph, Rows, spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.runner import Derived, Held, Runner, hold
 from mesograph.io.arrow import as_arrow, as_numpy, as_table, one_chunk
 from mesograph.io.ids import Unfit, as_ids
 
@@ -92,15 +92,15 @@ def node_table(
         ]
         for block, span in enumerate(spans(graph.structure.bounds))
     ]
-    return runner.map(_beside_names, graph.names, values)
+    return [Derived(_beside_names, *block) for block in zip(graph.names, values, strict=True)]
 
 
-def _beside_names(names: Held[pa.Table], values: list[Held[dict[str, NDArray[Any]]]]) -> Held[pa.Table]:
+def _beside_names(names: Held[pa.Table], values: list[Held[dict[str, NDArray[Any]]]]) -> pa.Table:
     table = names.get()
     for held in values:
         for name, column in held.get().items():
             table = table.append_column(name, as_arrow(column))
-    return hold(table)
+    return table
 
 
 def names_of(graph: Graph, numbers: NDArray[Any], runner: Runner) -> pa.Table:

@@ -1,7 +1,5 @@
 """The command line. It imports little, so that --help is quick."""
 
-import atexit
-import gc
 import io
 import math
 import os
@@ -19,6 +17,7 @@ import typer
 
 from mesograph import __version__
 from mesograph.errors import MesographError
+from mesograph.jobs.collector import calm_collector
 from mesograph.jobs.flags import with_options
 from mesograph.jobs.options import JOBS, InputOptions, RunOptions
 
@@ -50,9 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _tune_process() -> None:
     # Otherwise OpenBLAS starts a thread for each core as it loads, only for them to be held idle.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Much of a small job is the collector going over the libraries' objects, as they load and at exit.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    calm_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not fail a finished job
         sys.stdout.reconfigure(errors="backslashreplace")
 

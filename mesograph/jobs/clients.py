@@ -23,6 +23,7 @@ from mesograph.jobs.options import RunOptions
 LOOPBACK = "127.0.0.1"
 # A terminal sends it to every process of the job, and it is for the driver to shut the others down.
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+CALM_COLLECTOR = "from mesograph.jobs.collector import calm_collector\ncalm_collector()"
 LOCAL_SETTINGS = {
     # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
@@ -68,7 +69,7 @@ def _start(workers: int, threads: int, limit: int, retries: int = 1) -> LocalClu
             dashboard_address=f"{LOOPBACK}:0",  # the scheduler serves HTTP even with no dashboard
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
-            preload=[IGNORE_CTRL_C],
+            preload=[IGNORE_CTRL_C, CALM_COLLECTOR],
         )
     except RuntimeError as error:
         if retries:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import pyarrow as pa
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.components import in_tiny_component
 from mesograph.distributed_algos.multilevel.level import Links
-from mesograph.distributed_algos.partition import Profile, parents, profile
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.partition import Profile, parents, profile_scales
+from mesograph.distributed_algos.runner import Derived, Held, Runner
 from mesograph.distributed_algos.scales.scale import Scales
 from mesograph.errors import InputError
 from mesograph.io.arrow import as_arrow, as_table
@@ -32,11 +31,11 @@ def community_tables(
     Scales go from coarse to fine. `ids` gives each community's id at each scale, where that is not its label.
     """
     structure = graph.structure
-
     ids = ids or [np.arange(int(labels.max()) + 1) for labels in scales]
-    tables, edges, profiles = [], [], []
-    for index, labels in enumerate(scales):
-        found = profile(structure, labels, runner, of_nodes=index == recommended)
+    profiles = profile_scales(structure, scales, recommended, runner)
+    tables = []
+    edges: list[Held[pa.Table]] = []
+    for index, (labels, found) in enumerate(zip(scales, profiles, strict=True)):
         count = len(found.sizes)
         parent = (
             as_arrow(ids[index - 1][parents(labels, scales[index - 1])])
@@ -54,8 +53,7 @@ def community_tables(
         }
         tables.append(as_table(columns | _top_nodes(graph, found.top_nodes, runner)))
         totals = runner.share((ids[index], found.outgoing, found.incoming, found.internal_weight))
-        edges += runner.map(partial(_edge_table, index + 1, structure.directed, totals), found.between)
-        profiles.append(found)
+        edges += [Derived(_edge_table, index + 1, structure.directed, totals, each) for each in found.between]
     return pa.concat_tables(tables), edges, profiles
 
 
@@ -117,7 +115,7 @@ def _top_nodes(graph: Graph, top: Ids, runner: Runner) -> dict[str, Any]:
 
 def _edge_table(
     scale: int, directed: bool, totals: Held[tuple[Counts, Floats, Floats, Floats]], block: Held[Links]
-) -> Held[pa.Table]:
+) -> pa.Table:
     links = block.get()
     ids, outgoing, incoming, internal = totals.get()
     sources = links.sources
@@ -131,4 +129,4 @@ def _edge_table(
         expected[inside] /= 2
         first, second = np.minimum(first, second), np.maximum(first, second)
     columns = {"from_community": first, "to_community": second, "weight": weight, "expected": expected}
-    return hold(as_table({"scale": np.full(len(keep), scale)} | columns))
+    return as_table({"scale": np.full(len(keep), scale)} | columns)
