@@ -326,6 +326,12 @@ def test_one_heavy_edge_makes_no_scale_and_the_digest_says_so(weight):
     assert "No scale is significant" in digest(result, repeated=False, drew_report=False)
 
 
+def test_a_ring_of_triangles_is_recommended_at_its_gap():
+    assert groups(mg.communities(nx.ring_of_cliques(60, 3))) == {
+        frozenset(range(at, at + 3)) for at in range(0, 180, 3)
+    }
+
+
 @pytest.mark.parametrize("method", ["auto", "spectral"])
 def test_a_long_ring_of_cliques_has_no_resolution_limit(method):
     result = mg.communities(nx.ring_of_cliques(1500, 5), method=method)

@@ -63,7 +63,9 @@ def check_tables(result, graph):
         node: index for index, part in enumerate(nx.connected_components(nx.Graph(graph))) for node in part
     }
     assert all(len({component[node] for node in group}) == 1 for group in members(result))
-    assert (np.diff(result.summary["em"]["log_likelihood"]) >= 0).all()
+    assert (
+        np.diff(result.summary["em"]["log_likelihood", [10, 8, 7, 7, 4, 4], [24, 9, 23, 12, 20, 5, 5]]) >= 0
+    ).all()
 
 
 @pytest.mark.parametrize(

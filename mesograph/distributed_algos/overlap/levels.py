@@ -33,6 +33,7 @@ ModelName = Literal["auto", "paper"]
 SETTINGS = {"auto": em.Settings(tolerance=1e-2), "paper": em.Settings(tolerance=1e-4)}
 PAPER_LEAST_SHARE = 0.2
 START_PULL, START_LEAST_SHARE = 0.5, 0.05
+LEAST_KEPT = 0.5  # of its nodes' links, by a community that the mixture has not deserted
 
 
 class Communities(NamedTuple):
@@ -65,6 +66,7 @@ def finest_level(
             fitted = membership.Model(cover)
         else:
             cover = follow_links(links, mixture, labels, START_PULL, START_LEAST_SHARE, runner)
+            cover = _without_desertions(cover, labels)
             mixture = mixture._replace(shares=[])
             fitted = membership.settle(links, cover, nodes, not keep_count, runner)
         cover = _with_every_community(fitted.cover, labels) if keep_count else fitted.cover
@@ -79,6 +81,14 @@ def finest_level(
     return Communities(
         cover, primary, assignments, sizes, mixture.likelihoods, mixture.converged, fitted.chance
     )
+
+
+def _without_desertions(cover: Cover, labels: Ids) -> Cover:
+    """The mixture can hand a small community's links to its neighbour. Its nodes then start as they were."""
+    own = cover.community == labels[cover.node]
+    mean_share = np.bincount(labels, cover.share[own]) / np.maximum(np.bincount(labels), 1)
+    deserted = mean_share < START_PULL + (1 - START_PULL) * LEAST_KEPT
+    return cover.only(own | ~deserted[labels][cover.node])
 
 
 def coarser_level(line: LineGraph, finer: Communities, groups: Ids, runner: Runner) -> Communities:

@@ -173,17 +173,18 @@ def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split
 
 
 def _recommended(scales: list[Scale], position: int, surveyor: Surveyor) -> int:
-    """The scale at `position`, unless no gap marks it and one marks a coarser scale that is as modular.
+    """The scale at `position`, unless no gap marks it and the nearest that has one is about as modular.
 
     Cutting up a smooth region, as in a graph of nearest neighbours, shortens the description too.
     """
-    marked = [index for index in range(position + 1) if surveyor.support(scales[index].count)]
-    if not marked or marked[-1] == position:
+    marked = [index for index, scale in enumerate(scales) if surveyor.support(scale.count)]
+    nearest = min(marked, key=lambda index: abs(index - position), default=position)
+    if nearest == position:
         return position
-    coarse, fine = (
-        modularity(surveyor.graph, scales[at].labels, surveyor.runner) for at in (marked[-1], position)
+    theirs, ours = (
+        modularity(surveyor.graph, scales[at].labels, surveyor.runner) for at in (nearest, position)
     )
-    return marked[-1] if coarse >= NEAR_BEST * fine else position
+    return nearest if theirs >= NEAR_BEST * ours else position
 
 
 def _with_candidates(
