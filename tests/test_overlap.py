@@ -63,13 +63,20 @@ def check_tables(result, graph):
         node: index for index, part in enumerate(nx.connected_components(nx.Graph(graph))) for node in part
     }
     assert all(len({component[node] for node in group}) == 1 for group in members(result))
-    assert (
-        np.diff(result.summary["em"]["log_likelihood", [10, 8, 7, 7, 4, 4], [24, 9, 23, 12, 20, 5, 5]]) >= 0
-    ).all()
+    assert (np.diff(result.summary["em"]["log_likelihood"]) >= 0).all()
 
 
 @pytest.mark.parametrize(
-    "sizes", [[6, 7, 8, 9, 10], [5, 10, 20] * 2, [4, 8, 16] * 5, [5, 6, 7], [5, 60, 6, 30]]
+    "sizes",
+    [
+        [6, 7, 8, 9, 10],
+        [5, 10, 20] * 2,
+        [4, 8, 16] * 5,
+        [5, 6, 7],
+        [5, 60, 6, 30],
+        [10, 8, 7, 7, 4, 4],
+        [24, 9, 23, 20, 5, 5],
+    ],
 )
 def test_cliques_in_a_ring_overlap_in_their_shared_nodes(sizes):
     graph, cliques = clique_ring(sizes)
