@@ -61,8 +61,9 @@ def _climb(terrain: Terrain, seed: int, runner: Runner, climb: _Climb) -> _Climb
     level, groups, inner = merged
     counts = rungs[-1].counts.merged(groups, inner) if rungs else node_groups(terrain, groups, inner)
     saving = float(np.maximum(Fit(terrain, counts).saving(), 0).sum())
-    if not small and len(terrain.weight) == 1 and saving < PAST_THE_BEST * best_saving:
-        lower = 0.0
+    if not small and len(terrain.weight) == 1 and saving < best_saving:
+        # Only a few large communities can still be in pieces, so the steps lengthen.
+        lower = 0.0 if saving < PAST_THE_BEST * best_saving else lower / 3
     return _Climb(level, lower, [*rungs, Rung(groups, counts)], max(saving, best_saving))
 
 
