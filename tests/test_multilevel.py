@@ -149,3 +149,15 @@ def test_rounds_on_a_cluster_give_the_labels_that_one_thread_gives(cluster_runne
         )
 
     np.testing.assert_array_equal(labels(cluster_runner), labels(RUNNER))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_blocks_do_not_crowd_into_a_light_community(seed):
+    """Each leaf is tied to all three hubs, so masses decide its move, and each block sees stale ones."""
+    level = first_level(block_graph(nx.complete_bipartite_graph(3, 600), blocks=16), "modularity", RUNNER)
+    start = np.array([0, 1, 2, *[0] * 210, *[1] * 210, *[2] * 180], np.int32)
+    labels, gain = move(level, start, 1.5, seed, RUNNER, keep_count=True)
+    assert np.unique(labels, return_counts=True)[1].tolist() == [201] * 3
+    assert gain == pytest.approx(
+        quality(level, labels, 1.5, RUNNER) - quality(level, start, 1.5, RUNNER), rel=1e-3
+    )

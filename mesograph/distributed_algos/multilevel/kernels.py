@@ -183,6 +183,7 @@ def admit_moves(
     """
     side = mass.shape[1] - 1
     gained = 0.0
+    admitted = np.empty(len(nodes), np.bool_)
     for index in range(len(nodes)):
         prefetch_ahead(unseen, communities, index)
         prefetch(unseen, labels[at(nodes[min(index + 16, len(nodes) - 1)])])
@@ -193,15 +194,16 @@ def admit_moves(
             place = at(community)
             expected = mass[at(node), 0] * unseen[place, side] + mass[at(node), side] * unseen[place, 0]
             gain += sign * resolution * expected * (prices[place] if len(prices) else 1.0)
-        if gain > 0:
+        admitted[index] = gain > 0
+        if admitted[index]:
             gained += gain
         else:
             _transfer(unseen, mass, node, target, own)
-            gains[index], woken[at(node)] = 0, True
+            woken[at(node)] = True
     for index in range(len(nodes)):
         node = nodes[index]
         _transfer(unseen, mass, node, labels[at(node)], communities[index])
-        if gains[index] > 0:
+        if admitted[index]:
             labels[at(node)] = communities[index]
     return gained
 

@@ -1,7 +1,8 @@
 """Local moves and refinement, in sub-rounds.
 
 A hash of the seed and the node picks each node's sub-round. A block sees its own moves at once and those of
-other blocks in the next sub-round, so the result does not depend on who runs which block.
+other blocks in the next sub-round, and the driver admits them in block order, so the result does not depend
+on who runs which block.
 """
 
 from __future__ import annotations
@@ -33,11 +34,10 @@ class Rules(NamedTuple):
     keep_count: bool
     terms: Held[tuple[Ids, Singles]] | None  # the communities' names, and a row for each
 
-    def terms_by_name(self, nodes: int) -> Singles:
-        table = np.zeros((0 if self.terms is None else nodes, 3), np.float32)
-        if self.terms is not None:
-            names, rows = self.terms.get()
-            table[names] = rows
+    def terms_by_name(self, nodes: int, columns: slice) -> Singles:
+        names, rows = (NO_IDS, np.empty((0, 3))) if self.terms is None else self.terms.get()
+        table = np.zeros((nodes if len(names) else 0, columns.stop - columns.start), np.float32)
+        table[names] = rows[:, columns]
         return table
 
 
@@ -96,8 +96,7 @@ def _sweep(
 ) -> tuple[Ids, Flags, float]:
     if len(level.blocks) == 1:
         return runner.map(partial(_sweep_whole, level.mass, labels, waiting, rules), level.blocks)[0]
-    gained = 0.0
-    woken = np.zeros_like(waiting)
+    mass, woken, gained = level.mass.get(), np.zeros_like(waiting), 0.0
     for turn in range(TURNS):
         task = partial(
             _take_turn, level.mass, runner.share((labels, np.packbits(waiting | woken))), rules, turn
@@ -106,32 +105,21 @@ def _sweep(
         woken |= np.unpackbits(np.bitwise_or.reduce(wakes), count=level.nodes).view(bool)
         before, labels = labels, labels.copy()
         in_order = [each for row in zip_longest(*moves) for each in row if each is not None]
-        gained += _apply(in_order, level.mass, rules, labels, woken)
+        gained += _apply(in_order, mass, rules, labels, woken)
         if rules.keep_count:
             _undo_emptying(before, labels)
     return labels, woken, gained
 
 
-def _apply(moves: list[Moves], held_mass: Held[Floats], rules: Rules, labels: Ids, woken: Flags) -> float:
+def _apply(moves: list[Moves], mass: Floats, rules: Rules, labels: Ids, woken: Flags) -> float:
+    """Make the blocks' moves in `labels`, and return their gain."""
     if len(rules.within.get()):  # a part is connected only if all of its moves are made
         for each in moves:
             labels[each.nodes] = each.communities
         return 0.0
-    mass = held_mass.get()
-    prices, unseen = np.ascontiguousarray(rules.terms_by_name(len(labels))[:, 1]), np.zeros(mass.shape)
+    prices, unseen = rules.terms_by_name(len(labels), slice(1, 2)).ravel(), np.zeros(mass.shape)
     return sum(
-        kernels.admit_moves(
-            each.nodes,
-            each.communities,
-            each.gains.copy(),
-            mass,
-            rules.resolution,
-            prices,
-            labels,
-            unseen,
-            woken,
-        )
-        for each in moves
+        kernels.admit_moves(*each, mass, rules.resolution, prices, labels, unseen, woken) for each in moves
     )
 
 
@@ -151,7 +139,7 @@ class _Desk:
         self.ties: Singles = np.zeros(len(labels), np.float32)
         self.woken: Flags = np.zeros(len(labels), bool)
         self.spare: Counts = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
-        self.terms = rules.terms_by_name(len(labels))
+        self.terms = rules.terms_by_name(len(labels), slice(0, 3))
         self.candidates: Ids = np.empty(len(labels), np.int32)
 
     def move(self, links: Links, rows: Ids, turn: int) -> Floats:
