@@ -170,7 +170,7 @@ def test_a_job_too_large_for_this_process_is_refused(run, monkeypatch):
 
 def test_a_failed_run_exits_1_and_leaves_the_earlier_result(run, monkeypatch):
     run("stats edges.parquet out")
-    create = storage.create
+    create = storage.create_in_folder
 
     def fill_up(url):
         if url.endswith("degrees.parquet"):
@@ -178,7 +178,7 @@ def test_a_failed_run_exits_1_and_leaves_the_earlier_result(run, monkeypatch):
         return create(url)
 
     before = snapshot("out")[0]
-    monkeypatch.setattr(storage, "create", fill_up)
+    monkeypatch.setattr(storage, "create_in_folder", fill_up)
     status, _, err = run("communities edges.parquet out --overwrite")
     assert status == 1
     assert "No space left" in err

@@ -6,13 +6,16 @@ import sys
 import warnings
 from functools import partial
 
+import dask.array as da
 import numpy as np
+import psutil
 import pytest
 import toy_job
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 
 from mesograph.distributed_algos.runner import InMemory, Runner
 from mesograph.errors import InputError, RunError
+from mesograph.jobs import lanes
 from mesograph.jobs.crew import Crew
 from mesograph.jobs.options import RunOptions
 from mesograph.jobs.runners import open_runner
@@ -106,13 +109,69 @@ def test_an_unreachable_scheduler_is_named():
             open_runner(RunOptions(quiet=True, scheduler=address, timeout=0.3)).__enter__()
 
 
-def test_a_scheduler_without_workers_is_named():
+def test_losing_all_workers_ends_a_collection_and_refuses_a_new_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("mesograph.jobs.cluster_runner.WATCH_SECONDS", 0.05)
+    run = RunOptions(quiet=True, timeout=0.3, work_dir=str(tmp_path))
     with (
-        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty,
-        Client(empty, set_as_default=False) as client,
-        pytest.raises(RunError, match="no workers"),
+        LocalCluster(
+            n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
     ):
-        open_runner(RunOptions(quiet=True, timeout=0.3), client).__enter__()
+        with open_runner(run, client) as runner, runner.scheduler():
+            assert da.arange(6, chunks=2).compute().tolist() == list(range(6))
+            cluster.sync(cluster.workers[0].close)
+            with pytest.raises(RunError, match="no workers"):
+                da.arange(7, chunks=2).compute()
+        with pytest.raises(RunError, match="no workers"):
+            open_runner(run, client).__enter__()
+
+
+def test_a_task_leaves_a_worker_that_pauses_before_starting_it(cluster_runner, client, monkeypatch):
+    def pause_unannounced(dask_worker):
+        dask_worker.state.running = False
+
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+        dask_worker.status = Status.paused if share < 0.1 else Status.running
+
+    def muster_once_paused():
+        client.run(pause_above, 1e-9, workers=[victim])
+        muster()
+
+    victim, muster = cluster_runner.crew.lanes[0], cluster_runner.crew.muster
+    monkeypatch.setattr("mesograph.jobs.cluster_runner.WATCH_SECONDS", 0.2)
+    monkeypatch.setattr(cluster_runner.crew, "muster", muster_once_paused)
+    client.run(pause_unannounced, workers=[victim])
+    try:
+        assert len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 1
+    finally:
+        client.run(pause_above, 0.8, workers=[victim])
+
+
+def test_a_frozen_worker_is_named_and_waited_for(cluster_runner, client, monkeypatch):
+    victim, said = cluster_runner.crew.lanes[0], []
+    process = psutil.Process(client.run(os.getpid)[victim])
+
+    def say(sentence):
+        said.append(sentence)
+        if victim in sentence:
+            process.resume()
+
+    monkeypatch.setattr("mesograph.jobs.cluster_runner.WATCH_SECONDS", 0.1)
+    monkeypatch.setattr("mesograph.jobs.crew.SILENT_SECONDS", 0.7)
+    cluster_runner.say = say
+    process.suspend()
+    assert cluster_runner.map(abs, [-1, -2]) == [1, 2]
+    assert any(f"{victim} is silent" in sentence for sentence in said)
+
+
+def test_a_task_that_outlives_its_run_leaves_no_file(client, tmp_path):
+    with open_runner(RunOptions(quiet=True), client, str(tmp_path / "out")) as runner:
+        folder = runner.work.blocks
+    with pytest.raises(RunError, match="work directory"):
+        client.submit(lanes.keep, folder, np.ones(3)).result()
+    assert os.listdir(tmp_path) == []
 
 
 def test_a_round_goes_on_when_every_worker_is_replaced(tmp_path):

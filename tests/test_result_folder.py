@@ -20,7 +20,7 @@ from mesograph.io import claim, storage
 from mesograph.io.claim import Claim
 from mesograph.io.result import Result, read_result
 
-CHANGES = ("create", "move", "remove", "remove_empty")
+CHANGES = ("make_parent", "create_in_folder", "move", "remove", "remove_empty")
 
 
 class Killed(BaseException):
@@ -93,7 +93,7 @@ def test_a_kill_at_any_step_of_an_overwrite_leaves_one_whole_result(tmp_path, ol
 def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, monkeypatch, step):
     result("old", 2).write(tmp_path)
     before = storage.files_under(str(tmp_path))
-    fail_from(monkeypatch, step, OSError(errno.ENOSPC, "No space left on device"), ["create"])
+    fail_from(monkeypatch, step, OSError(errno.ENOSPC, "No space left on device"), ["create_in_folder"])
     with pytest.raises(RunError, match="No space left"):
         result("new", 2).write(tmp_path, overwrite=True)
     assert whole_result_in(tmp_path) == "old"

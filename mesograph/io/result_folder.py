@@ -158,6 +158,8 @@ def _write_tables(
     for name, parts in tables.items():
         paths = [f"{name}.parquet/part-{number:05}.parquet" for number in range(len(parts))]
         paths = [f"{name}.parquet"] if len(parts) == 1 else paths
+        for path in paths[:1]:
+            storage.make_parent(f"{staging}/{path}")
         files[name] = runner.map(partial(_write_part, staging, created, name), paths, parts)
     if not _all_there({"tables": files}, staging):
         raise RunError(
@@ -172,7 +174,7 @@ def _write_part(staging: str, created: str, name: str, path: str, part: Held[pa.
     table = described(name, part.get()).replace_schema_metadata({CREATED: created})
     # A dictionary of values that hardly repeat only takes time.
     repeating = [column for column in table.column_names if column not in ("node", "label")]
-    with storage.create(f"{staging}/{path}") as file:
+    with storage.create_in_folder(f"{staging}/{path}") as file:
         pq.write_table(table, file, use_dictionary=repeating)
         return {"file": path, "rows": table.num_rows, "bytes": file.tell()}
 

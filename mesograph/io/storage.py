@@ -89,9 +89,21 @@ def files_under(url: str) -> dict[str, int]:
 
 def create(url: str) -> Any:
     """Open a new file for writing, in a folder that is made if need be."""
+    make_parent(url)
+    return create_in_folder(url)
+
+
+def create_in_folder(url: str) -> Any:
+    """Open a new file in a folder that is there. A task that outlives its run must not bring it back."""
     fs, path = locate(url)
-    _make_parent(fs, path)
     return fs.open(path, "wb")
+
+
+def make_parent(url: str) -> None:
+    fs, path = locate(url)
+    # On S3 `makedirs` would make a bucket, and there are no folders to make.
+    if not fs.async_impl:
+        fs.makedirs(path.rpartition("/")[0] or "/", exist_ok=True)
 
 
 def read_text(url: str) -> str:
@@ -123,7 +135,7 @@ def move(source: str, target: str) -> None:
     """Move a file. At every moment it is whole in one of the two places."""
     fs, path = locate(source)
     _, target_path = locate(target)
-    _make_parent(fs, target_path)
+    make_parent(target)
     if isinstance(fs, LocalFileSystem):
         os.replace(path, target_path)
     else:
@@ -176,9 +188,3 @@ def reaching(url: str, purpose: str, failure: type[MesographError] = InputError)
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             failure, remedy = RunError, "Free some space there, and run the job again."
         raise failure(redact(f"Cannot {purpose} {url}: {error}\n{remedy}")) from error
-
-
-def _make_parent(fs: Any, path: str) -> None:
-    # On S3 `makedirs` would make a bucket, and there are no folders to make.
-    if not fs.async_impl:
-        fs.makedirs(path.rpartition("/")[0] or "/", exist_ok=True)

@@ -164,7 +164,7 @@ class FileWriter:
         with storage.reaching(self._folder, "write to the work directory", RunError):
             if self.file is None:
                 self.file = block_file(f"{self._folder}/{storage.unique_name()}")
-                self._stream = self._closing.enter_context(storage.create(self.file.url))
+                self._stream = self._closing.enter_context(storage.create_in_folder(self.file.url))
             for chunk in chunks:
                 checksum.update(chunk)
                 self._stream.write(chunk)

@@ -14,11 +14,13 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from typing import Any, TypeVar, cast
 
 import dask
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.local import nested_get
 from dask.task_spec import Task
 from distributed import KilledWorker
 from distributed.comm import CommClosedError
@@ -73,10 +75,10 @@ class ClusterRunner(ThreadRunner):
         common = pickle.dumps(lanes.Round(self._name, self._rounds, self.work.blocks, live, packed_function))
         pins = self.crew.lanes[: len(rows)]
         hands = [packed_rows[lane :: len(pins)] for lane in range(len(pins))]
-        running = self._submit(common, hands)
+        running = self._watch(self._submit(common, hands))
         cache.begin_round(f"driver-{self._name}", self._rounds, set(live), DRIVER_CACHE_BYTES)
         self.work.sweep()
-        messages = self._wait(running, partial(self._submit, common, hands))
+        messages = self._wait(running, lambda lane: self._submit(common, [hands[lane]], lane)[0])
 
         results: list[Any] = [None] * len(rows)
         reports: list[lanes.LaneReport] = list(map(pickle.loads, messages))
@@ -102,9 +104,13 @@ class ClusterRunner(ThreadRunner):
 
     def adopt(self, parts: Sequence[Any]) -> list[Held[Any]]:
         keep = dask.delayed(partial(lanes.keep, self.work.blocks))
-        with self.crew.connected():
-            futures = self.crew.client.compute([keep(part) for part in parts])
-        held = list(map(pickle.loads, self._wait(self._watch(futures))))
+
+        def submit(chosen: Sequence[Any]) -> list[Any]:
+            with self.crew.connected():
+                return list(self.crew.client.compute([keep(part) for part in chosen]))
+
+        messages = self._wait(self._watch(submit(parts)), lambda index: submit([parts[index]])[0])
+        held = list(map(pickle.loads, messages))
         for stored in held:
             self.work.adopt(stored.file)
         self.count(rounds=1, bytes_written=sum(stored.size for stored in held))
@@ -112,7 +118,7 @@ class ClusterRunner(ThreadRunner):
 
     @contextmanager
     def scheduler(self) -> Iterator[None]:
-        with dask.config.set(scheduler=self.crew.client.get):
+        with dask.config.set(scheduler=self._get):
             yield
 
     def in_one_place(self, job: Callable[[Runner], T]) -> T:
@@ -149,27 +155,41 @@ class ClusterRunner(ThreadRunner):
                 self.crew.client.unsubscribe_topic(lanes.COMPILING_TOPIC)
             self.crew.tell_all(lanes.end_run, self._name)
 
-    def _submit(self, common: bytes, hands: list[list[bytes]]) -> Pending:
+    def _get(self, graph: Any, keys: list[Any], **options: Any) -> Any:
+        """The client's own `get` would wait for ever once the workers are gone."""
+        flat = list(flatten(keys))
+        with self.crew.connected():
+            futures = self.crew.client.get(graph, flat, sync=False, **options)
+        try:
+            return nested_get(keys, dict(zip(flat, self._wait(self._watch(futures)), strict=True)))
+        finally:
+            self._release()
+
+    def _submit(self, common: bytes, hands: list[list[bytes]], first_lane: int = 0) -> list[Any]:
         client = self.crew.client
         keys = [f"mesograph-{self._stage}-{self._name}-{next(self._tasks)}" for _ in hands]
         # The function goes by name, so that the scheduler need not have this package.
         function = Task(None, pkgutil.resolve_name, f"{lanes.__name__}:{lanes.run_lane.__name__}")
+        pins = islice(cycle(self.crew.lanes), first_lane, None)
         layers = {
             key: MaterializedLayer(
                 {key: Task(key, operator.call, function, common, hand)}, {"workers": [pin]}
             )
-            for key, hand, pin in zip(keys, hands, cycle(self.crew.lanes), strict=False)
+            for key, hand, pin in zip(keys, hands, pins, strict=False)
         }
         graph = HighLevelGraph(layers, {name: set() for name in layers})
         with self.crew.connected():
-            futures = client.get(graph, keys, sync=False, allow_other_workers=True)
-        return self._watch(futures)
+            return list(client.get(graph, keys, sync=False, allow_other_workers=True))
 
     def _watch(self, futures: list[Any]) -> Pending:
         # The client sends at most one message in 10 ms. Releasing the last round any sooner would take that
         # turn, and hold this one up.
         self._release()
-        self._futures = list(futures)
+        self._futures = futures
+        return self._gather()
+
+    def _gather(self) -> Pending:
+        futures = list(self._futures)
 
         async def finish() -> list[Any]:
             # After a failure too, wait for all: the others would write on while we clear up.
@@ -181,13 +201,18 @@ class ClusterRunner(ThreadRunner):
         while self._futures:
             self._futures.pop().release()
 
-    def _wait(self, running: Pending, submit_again: Callable[[], Pending] | None = None) -> list[bytes]:
+    def _wait(self, running: Pending, submit_again: Callable[[int], Any] | None = None) -> list[Any]:
         try:
             while not concurrent.futures.wait([running], WATCH_SECONDS).done:
                 self.crew.muster()
-                if submit_again is not None and self.crew.has_stranded(self._futures):
+                for address in self.crew.silent():
+                    self.say(f"The worker at {address} is silent. Waiting for it, or for Dask to drop it.")
+                if submit_again is not None and (stranded := self.crew.stranded(self._futures)):
                     running.cancel()
-                    running = submit_again()
+                    for index in stranded:
+                        old, self._futures[index] = self._futures[index], submit_again(index)
+                        old.release()
+                    running = self._gather()
         finally:
             running.cancel()
         for answer in running.result():

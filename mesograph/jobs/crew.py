@@ -19,6 +19,7 @@ from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.lanes import probe
 
 PARTING_SECONDS = 3.0
+SILENT_SECONDS = 60.0
 
 
 class Crew:
@@ -30,6 +31,7 @@ class Crew:
         self.client = client
         self.lanes: list[str] = []  # each lane's worker
         self.workers: dict[str, dict[str, Any]] = {}
+        self._heard: dict[str, tuple[float, float]] = {}  # a heartbeat's time by the scheduler, and by us
         self._timeout, self._folder, self._needed, self._fit = timeout, folder, needed, fit
         self._address = storage.redact(client.scheduler.address) if client.scheduler else "its address"
         self.muster()
@@ -56,13 +58,29 @@ class Crew:
         kept = [name if name in self.workers else free.pop(0) if free else None for name in self.lanes]
         self.lanes = [name for name in [*kept, *free] if name is not None]
 
-    def has_stranded(self, futures: list[Any]) -> bool:
-        """Whether a task waits in vain: once it has found no worker, Dask offers it only to its own."""
+    def stranded(self, futures: list[Any]) -> list[int]:
+        """The positions of the tasks that wait in vain, though some worker could run them.
+
+        Dask offers a task that once found no worker only to its own, and takes none from a paused worker.
+        """
         if not any(facts["status"] == "running" for facts in self.workers.values()):
-            return False
+            return []
+        keys = [future.key for future in futures]
+        paused = [address for address, facts in self.workers.items() if not _can_work(facts)]
         with self.connected():
-            states = self._call(self.client.scheduler.get_task_status, keys=[each.key for each in futures])
-        return "no-worker" in states.values()
+            states = self._call(self.client.scheduler.get_task_status, keys=keys)
+            given = self._call(self.client.scheduler.processing) if paused else {}
+        stuck = {key for address in paused for key in given.get(address, ())}
+        return [index for index, key in enumerate(keys) if key in stuck or states[key] == "no-worker"]
+
+    def silent(self) -> Iterator[str]:
+        """The workers that have sent no heartbeat for a long time. Call it after each muster of a wait."""
+        for address, facts in self.workers.items():
+            beat, since = self._heard.get(address, (None, 0.0))
+            if beat != facts["last_seen"]:
+                self._heard[address] = facts["last_seen"], time.monotonic()
+            elif time.monotonic() - since > SILENT_SECONDS:
+                yield address
 
     def tell_all(self, function: Callable[..., None], *arguments: Any) -> None:
         self.client.sync(
