@@ -6,6 +6,7 @@ import sys
 import warnings
 from functools import partial
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -127,7 +128,10 @@ def test_losing_all_workers_ends_a_collection_and_refuses_a_new_run(tmp_path, mo
             open_runner(run, client).__enter__()
 
 
-def test_a_task_leaves_a_worker_that_pauses_before_starting_it(cluster_runner, client, monkeypatch):
+@pytest.fixture
+def pausing_worker(cluster_runner, client, monkeypatch):
+    """A worker that starts no task, and tells the scheduler so only after it has been given some."""
+
     def pause_unannounced(dask_worker):
         dask_worker.state.running = False
 
@@ -143,10 +147,21 @@ def test_a_task_leaves_a_worker_that_pauses_before_starting_it(cluster_runner, c
     monkeypatch.setattr("mesograph.jobs.cluster_runner.WATCH_SECONDS", 0.2)
     monkeypatch.setattr(cluster_runner.crew, "muster", muster_once_paused)
     client.run(pause_unannounced, workers=[victim])
-    try:
-        assert len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 1
-    finally:
-        client.run(pause_above, 0.8, workers=[victim])
+    yield victim
+    client.run(pause_above, 0.8, workers=[victim])
+
+
+@pytest.mark.usefixtures("pausing_worker")
+def test_a_task_leaves_a_worker_that_pauses_before_starting_it(cluster_runner):
+    assert len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 1
+
+
+def test_a_collection_that_a_paused_worker_holds_up_is_given_up(cluster_runner, pausing_worker):
+    cluster_runner.crew._timeout = 0.3
+    with dask.annotate(workers=[pausing_worker]):
+        inner = dask.delayed(abs)(-1)
+    with pytest.raises(RunError, match=f"{pausing_worker} has had no free memory"):
+        cluster_runner.adopt([inner])
 
 
 def test_a_frozen_worker_is_named_and_waited_for(cluster_runner, client, monkeypatch):

@@ -11,6 +11,7 @@ import concurrent.futures
 import operator
 import pickle
 import pkgutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -33,7 +34,7 @@ from mesograph.io.block_cache import cache
 from mesograph.io.stored import Joined, live_keys, new_key, reference
 from mesograph.io.work_dir import WorkDir
 from mesograph.jobs import lanes
-from mesograph.jobs.crew import Crew
+from mesograph.jobs.crew import MORE_MEMORY, Crew
 from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.progress import COMPILING, LogLines
 from mesograph.jobs.threads import ThreadRunner
@@ -202,6 +203,7 @@ class ClusterRunner(ThreadRunner):
             self._futures.pop().release()
 
     def _wait(self, running: Pending, submit_again: Callable[[int], Any] | None = None) -> list[Any]:
+        moving = time.monotonic()
         try:
             while not concurrent.futures.wait([running], WATCH_SECONDS).done:
                 self.crew.muster()
@@ -213,13 +215,15 @@ class ClusterRunner(ThreadRunner):
                         old, self._futures[index] = self._futures[index], submit_again(index)
                         old.release()
                     running = self._gather()
+                else:
+                    moving = self.crew.check_stall(moving)
         finally:
             running.cancel()
         for answer in running.result():
             if isinstance(answer, KilledWorker):
                 raise RunError(
                     f"Workers kept dying on one step of `{self._stage}`, which usually means too little "
-                    "memory. Give each worker more, or fewer threads, and run the job again."
+                    f"memory. {MORE_MEMORY}"
                 ) from answer
             if isinstance(
                 answer, concurrent.futures.CancelledError | asyncio.CancelledError | CommClosedError

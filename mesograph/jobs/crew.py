@@ -20,6 +20,7 @@ from mesograph.jobs.lanes import probe
 
 PARTING_SECONDS = 3.0
 SILENT_SECONDS = 60.0
+MORE_MEMORY = "Give each worker more, or fewer threads, and run the job again."
 
 
 class Crew:
@@ -66,12 +67,25 @@ class Crew:
         if not any(facts["status"] == "running" for facts in self.workers.values()):
             return []
         keys = [future.key for future in futures]
-        paused = [address for address, facts in self.workers.items() if not _can_work(facts)]
         with self.connected():
             states = self._call(self.client.scheduler.get_task_status, keys=keys)
-            given = self._call(self.client.scheduler.processing) if paused else {}
-        stuck = {key for address in paused for key in given.get(address, ())}
+        stuck = {key for address, given in self._given().items() if self._is_paused(address) for key in given}
         return [index for index, key in enumerate(keys) if key in stuck or states[key] == "no-worker"]
+
+    def check_stall(self, since: float) -> float:
+        """When the cluster last had a task that could run, given that it had one at `since`.
+
+        A collection's inner tasks cannot be submitted again, so this gives up if paused workers keep them.
+        """
+        given = self._given()
+        if not given or not all(map(self._is_paused, given)):
+            return time.monotonic()
+        if time.monotonic() - since > self._timeout:
+            raise RunError(
+                f"For {self._timeout:g} s the worker at {min(given)} has had no free memory for its tasks. "
+                + MORE_MEMORY
+            )
+        return since
 
     def silent(self) -> Iterator[str]:
         """The workers that have sent no heartbeat for a long time. Call it after each muster of a wait."""
@@ -98,6 +112,17 @@ class Crew:
 
     def lost(self) -> str:
         return f"Lost the Dask scheduler at {self._address}. Run the job again once it is up."
+
+    def _is_paused(self, address: str) -> bool:
+        return address in self.workers and not _can_work(self.workers[address])
+
+    def _given(self) -> dict[str, list[Any]]:
+        """The keys of each busy worker's tasks. The scheduler is asked only when some worker is paused."""
+        if not any(map(self._is_paused, self.workers)):
+            return {}
+        with self.connected():
+            given = self._call(self.client.scheduler.processing)
+        return {address: keys for address, keys in given.items() if keys}
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         return self.client.sync(function, *arguments, callback_timeout=max(60, self._timeout), **keywords)
@@ -140,10 +165,7 @@ class Crew:
 
     def _idle(self) -> str:
         if self.workers:
-            return (
-                f"For {self._timeout:g} s no worker has had the free memory to take a task. "
-                "Give each worker more, or fewer threads, and run the job again."
-            )
+            return f"For {self._timeout:g} s no worker has had the free memory to take a task. {MORE_MEMORY}"
         return (
             f"The Dask scheduler at {self._address} has had no workers for {self._timeout:g} s. "
             f"Start some with `dask worker {self._address}`, or wait longer with --timeout."
