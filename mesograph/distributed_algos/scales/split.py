@@ -77,9 +77,10 @@ def _promising(fit: Fit) -> bool:
 
 def polished(terrain: Terrain, labels: Ids, seed: int, runner: Runner) -> tuple[Split, float]:
     """Move nodes to their most probable community. Also gives the resolution that the outcome amounts to."""
+    enough = 0.0 if terrain.level.entries < SMALL_ENTRIES else ENOUGH * terrain.level.weight
     for _ in range(2):
         labels, gain = likeliest_moves(terrain, labels, seed, runner)
-        if not gain:
+        if gain <= enough:
             break
     labels = connected(terrain.level, labels, runner)
     fit = Fit(terrain, tally(terrain, labels, runner))
