@@ -262,6 +262,21 @@ def test_previous_keeps_nodes_in_place_at_the_quality_of_a_fresh_run(tmp_path, o
     )
 
 
+@pytest.mark.parametrize("unweighted", [False, True])
+def test_a_small_change_keeps_every_scale_in_its_column(tmp_path, unweighted):
+    edges, random = pd.read_parquet(data_file("graphs/cond-mat-2005.parquet")), np.random.default_rng(0)
+    before = table(mg.communities(edges, out=tmp_path / "before", unweighted=unweighted)).filter(
+        like="scale_"
+    )
+    rewired = random.choice(len(edges), len(edges) // 100, replace=False)
+    edges.loc[rewired, "target"] = random.choice(edges["target"], len(rewired))
+    after = table(mg.communities(edges, previous=tmp_path / "before", unweighted=unweighted)).filter(
+        like="scale_"
+    )
+    assert list(after) == list(before)
+    assert ((after == before.loc[after.index]).mean() > 0.95).all()
+
+
 def test_previous_sees_a_community_split(tmp_path):
     graph = nx.ring_of_cliques(30, 20)
     mg.communities(graph).write(tmp_path / "earlier")

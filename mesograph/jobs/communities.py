@@ -96,7 +96,7 @@ def _continued(
     nested = free and options.method == "auto"
     terrain = whole_terrain(level, graph.component, runner)[0] if nested and fresh.significant else None
     resolution = options.resolution if free and options.method == "multilevel" else None
-    updater = Updater(level, graph.component, terrain, resolution, not free, options.seed, runner)
+    updater = Updater(level, terrain, resolution, not free, options.seed, runner)
     return updater.scales(fresh, previous.labels, previous.recommended, previous.changed)
 
 

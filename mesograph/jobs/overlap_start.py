@@ -81,7 +81,7 @@ def continued(
             earlier = align(graph, nodes, ["start"], runner)["start"].astype(np.int32)
         level = first_level(graph.structure, "modularity", runner)
         fresh = Scales([start.scale], 0, start.found.significant)
-        updater = Updater(level, graph.component, None, None, exact, options.seed, runner)
+        updater = Updater(level, None, None, exact, options.seed, runner)
         repaired = updater.scales(fresh, [earlier], 0, previous.changed)
     return start.with_scale(start.scale._replace(labels=largest_first(repaired.labels[0])))
 

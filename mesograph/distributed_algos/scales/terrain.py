@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles, sum_by
 from mesograph.distributed_algos.compiled import kernel
@@ -78,7 +79,7 @@ def between(terrain: Terrain, labels: Ids, runner: Runner) -> Terrain:
     return _with_null_model(level, label_of_groups(labels, terrain.region), terrain.dispersion, runner)
 
 
-def label_of_groups(groups: Ids, labels: Ids) -> Ids:
+def label_of_groups(groups: Ids, labels: NDArray[Any]) -> NDArray[Any]:
     """Each group's label, where the labels are constant on groups."""
     result = np.zeros(int(groups.max()) + 1, labels.dtype)
     result[groups] = labels

@@ -13,6 +13,7 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Floats, Ids, sum_by
 from mesograph.distributed_algos.components import largest_first
+from mesograph.distributed_algos.multilevel.contraction import contract
 from mesograph.distributed_algos.multilevel.count import merge_down, natural_resolution
 from mesograph.distributed_algos.multilevel.level import Level, quality
 from mesograph.distributed_algos.multilevel.moves import move
@@ -20,12 +21,13 @@ from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connec
 from mesograph.distributed_algos.partition import intersection, parents
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, Scales, apart
+from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, Scales
 from mesograph.distributed_algos.scales.split import likeliest_moves
-from mesograph.distributed_algos.scales.terrain import Terrain, insides
+from mesograph.distributed_algos.scales.terrain import Terrain, insides, label_of_groups
 
 SHORTFALL = 0.003  # of modularity, against the fresh run
-SAME_SCALE, NEW_SCALE = 2.0, 4.0  # ratios of counts
+TWIN, SAME_SCALE, NEW_SCALE = 1.15, 2.0, 4.0  # ratios of counts
+SPECK = 0.1  # of the size of the fresh community
 UPHEAVAL = 0.5  # the share of a community's nodes whose edges changed
 CLEAN = 0.9
 
@@ -36,25 +38,20 @@ class Updater:
     def __init__(
         self,
         level: Level,
-        component: Ids,
         terrain: Terrain | None,
         resolution: float | None,
         exact_count: bool,
         seed: int,
         runner: Runner,
     ) -> None:
-        self.level, self.component, self.terrain, self.resolution = level, component, terrain, resolution
+        self.level, self.terrain, self.resolution = level, terrain, resolution
         self.exact_count, self.seed, self.runner = exact_count, seed, runner
 
     def scales(self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags) -> Scales:
         """`earlier` has −1 for a new node. Scales seldom come or go, so that columns keep their meaning."""
-        distance = np.array(
-            [
-                [apart(int(labels.max()) + 1, new.count, self.component) for new in fresh.scales]
-                for labels in earlier
-            ]
-        )
-        partner = _partners(distance, (recommended, fresh.recommended))
+        calm = bool(changed.mean() <= UPHEAVAL)
+        distance = np.array([[_apart(old, new) for new in fresh.labels] for old in earlier])
+        partner = _partners(distance, (recommended, fresh.recommended), TWIN if calm else SAME_SCALE)
         kept: dict[int, Scale] = {}
         for old, labels in enumerate(earlier):
             if old in partner:
@@ -63,16 +60,17 @@ class Updater:
                 kept[old] = new._replace(labels=repaired)
         for old in sorted(set(range(len(earlier))) - set(partner)):
             standing = self._still_standing(earlier[old], fresh.labels[distance[old].argmin()], changed)
-            if standing and all(
-                apart(standing.count, other.count, self.component) >= DISTINCT for other in kept.values()
-            ):
+            if standing and all(_apart(standing.labels, other.labels) >= DISTINCT for other in kept.values()):
                 kept[old] = standing
         scales = list(kept.values())
         chosen = kept.get(recommended) if recommended in partner else None
         for index, new in enumerate(fresh.scales):
             wanted = chosen is None and index == fresh.recommended
             continued = next((kept[old] for old in partner if partner[old] == index), None)
-            if continued is None and (wanted or distance[:, index].min() >= NEW_SCALE):
+            shifts_columns = calm and index < fresh.recommended
+            if continued is None and (
+                wanted or (distance[:, index].min() >= NEW_SCALE and not shifts_columns)
+            ):
                 scales.append(new)
             if wanted:
                 chosen = continued or new
@@ -93,15 +91,36 @@ class Updater:
             rehomed = likeliest_moves(inner, intersection(above, own), self.seed, self.runner, strays).labels
             labels[index] = connected(self.level, rehomed, self.runner)
         for index in reversed(range(anchor)):
-            merged = parents(labels[index + 1], labels[index])[labels[index + 1]]
-            labels[index] = connected(self.level, merged, self.runner)
+            labels[index] = self._made_of(labels[index + 1], labels[index])
         return [scale._replace(labels=new) for scale, new in zip(scales, labels, strict=True)]
+
+    def _made_of(self, fine: Ids, coarse: Ids) -> Ids:
+        """`coarse`, of whole communities of `fine`. Those that this cuts off join a neighbour."""
+        merged = parents(fine, coarse)[fine]
+        pieces = connected(self.level, merged, self.runner)
+        level, waiting = (
+            contract(self.level, fine, self.runner),
+            label_of_groups(fine, _broken_off(pieces, merged)),
+        )
+        resolution = natural_resolution(self.level, coarse, self.runner)
+        groups = move(
+            level,
+            label_of_groups(fine, pieces),
+            resolution,
+            self.seed,
+            self.runner,
+            enough=np.inf,
+            waiting=waiting,
+        ).labels
+        return connected(self.level, groups[fine], self.runner)
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
         """A scale that the fresh run passed over stays for as long as it shortens the description."""
         if self.terrain is None:
             return None
-        labels = connected(self.level, self._moved(_filled(earlier, fresh), 1.0, changed), self.runner)
+        labels = connected(
+            self.level, self._moved(self._carried(earlier, fresh, changed), 1.0, changed), self.runner
+        )
         saving = float(saving_of(self.terrain, labels, self.runner).sum())
         return Scale(labels, {"previous": saving}) if saving > 0 else None
 
@@ -130,13 +149,13 @@ class Updater:
                 and changed.mean() > UPHEAVAL
                 and reached[1.0] > floors[1.0] + 2 * SHORTFALL * level.weight
             )
-            if all(reached[at] >= floor for at, floor in floors.items()) and not drifted:
+            good = all(reached[at] >= floor for at, floor in floors.items())
+            if good and not drifted and (self.terrain is None or _apart(labels, fresh) < SAME_SCALE):
                 return labels
         return fresh
 
     def _repairs(self, earlier: Ids, fresh: Ids, changed: Flags, resolution: float) -> Iterator[Ids]:
-        labels = _filled(np.where(_outdated(_filled(earlier, fresh), fresh, changed), -1, earlier), fresh)
-        labels = self._moved(labels, resolution, changed)
+        labels = self._moved(self._carried(earlier, fresh, changed), resolution, changed)
         yield labels
         labels = self._moved(labels, resolution, None)
         yield labels
@@ -147,6 +166,14 @@ class Updater:
                 None,
             )
             yield labels
+
+    def _carried(self, earlier: Ids, fresh: Ids, changed: Flags) -> Ids:
+        """The earlier communities, with new nodes and outdated pieces following the fresh ones."""
+        labels = _filled(earlier, fresh)
+        pieces = connected(self.level, labels, self.runner)
+        return _filled(
+            np.where(_outdated(pieces, fresh, changed | _broken_off(pieces, labels)), -1, pieces), fresh
+        )
 
     def _moved(self, labels: Ids, resolution: float, waiting: Flags | None) -> Ids:
         if self.terrain is not None:
@@ -166,25 +193,39 @@ class Updater:
         ).labels
 
 
-def _partners(distance: Floats, first_pick: tuple[int, int]) -> dict[int, int]:
+def _apart(first: Ids, second: Ids) -> float:
+    """The ratio of the numbers of equal communities that have these entropies. Tiny ones hardly count."""
+    sizes = [np.bincount(labels + 1)[1:] for labels in (first, second)]
+    counts = [float(np.prod(shares**-shares)) for shares in (each / max(each.sum(), 1) for each in sizes)]
+    return max(counts) / min(counts)
+
+
+def _partners(distance: Floats, first_pick: tuple[int, int], furthest: float) -> dict[int, int]:
     """The fresh scale that continues each earlier one: nearest first, after the recommended pair."""
     partner: dict[int, int] = {}
     for old, new in sorted(np.ndindex(distance.shape), key=lambda pair: (pair != first_pick, distance[pair])):
-        if (
-            (distance[old, new] < SAME_SCALE or distance.size == 1)
-            and old not in partner
-            and new not in partner.values()
-        ):
+        near = distance[old, new] < (SAME_SCALE if (old, new) == first_pick else furthest)
+        if (near or distance.size == 1) and old not in partner and new not in partner.values():
             partner[old] = new
     return partner
 
 
+def _broken_off(pieces: Ids, labels: Ids) -> Flags:
+    minor: Flags = 2 * np.bincount(pieces)[pieces] < np.bincount(labels)[labels]
+    return minor
+
+
 def _outdated(labels: Ids, fresh: Ids, changed: Flags) -> Flags:
-    """Marks much changed communities that the fresh run cleanly splits or merges, as moves cannot."""
+    """Marks communities that the fresh run cleanly splits or merges, as moves cannot.
+
+    They must be much changed, or be specks that have changed at all, as a tiny component that joins a field.
+    """
     sizes, both = np.bincount(labels), intersection(labels, fresh)
-    shared = np.bincount(both)[both]
-    clean = shared >= CLEAN * np.minimum(sizes[labels], np.bincount(fresh)[fresh])
-    outdated: Flags = (sum_by(labels, changed) >= UPHEAVAL * sizes) & (sum_by(labels, clean) >= CLEAN * sizes)
+    shared, fresh_size = np.bincount(both)[both], np.bincount(fresh)[fresh]
+    clean = shared >= CLEAN * np.minimum(sizes[labels], fresh_size)
+    touched = sum_by(labels, changed)
+    speck = sum_by(labels, changed & (sizes[labels] < SPECK * fresh_size)) > 0
+    outdated: Flags = ((touched >= UPHEAVAL * sizes) | speck) & (sum_by(labels, clean) >= CLEAN * sizes)
     return outdated[labels]
 
 
