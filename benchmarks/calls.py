@@ -62,10 +62,17 @@ def reading(edges, out):
     return {"seconds": {"call": timed(partial(mg.read_graph, threads=THREADS), edges)[1]}}
 
 
-def line_graph_product(edges, out):
-    matrix = mg.line_graph(edges).matrix.compute().tocsr()
+def sweep_and_product(edges, out):
+    """In turns, so that both meet the same load on the machine. A sweep bears a share of EM's start."""
+    graph = mg.read_graph(edges)
+    matrix = mg.line_graph(graph).matrix.compute().tocsr()
     vector = np.ones(matrix.shape[1], matrix.dtype)
-    return {"seconds": {"call": min(timed(matrix.dot, vector)[1] for _ in range(5))}}
+    sweeps, products = [], []
+    for _ in range(3):
+        summary = mg.overlap(graph, threads=THREADS).summary
+        sweeps.append(summary["seconds"]["em"] / summary["em"]["sweeps"])
+        products += [timed(matrix.dot, vector)[1] for _ in range(3)]
+    return {"seconds": {"sweep": min(sweeps), "product": min(products)}}
 
 
 CALLS = {
@@ -73,7 +80,7 @@ CALLS = {
     "overlap": partial(job, "overlap"),
     "eigensolve": eigensolve,
     "read_graph": reading,
-    "product": line_graph_product,
+    "sweep_and_product": sweep_and_product,
 }
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class Run(NamedTuple):
 
 
 class Harness:
-    """Remembers each run, so that rows which need the same one share it."""
+    """Remembers each run, so that lines which need the same one share it."""
 
     def __init__(self, scratch, limit):
         self.limit = limit

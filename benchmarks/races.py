@@ -152,9 +152,8 @@ def whole_command(harness, graphs):
 
 def em_sweep(harness, graphs):
     graph = graphs.public("com-dblp")
-    summary = harness.python("overlap", graph).summary
-    sweep = summary["seconds"]["em"] / summary["em"]["sweeps"]
-    product = harness.python("product", graph).call
+    seconds = harness.python("sweep_and_product", graph).summary["seconds"]
+    sweep, product = seconds["sweep"], seconds["product"]
     yield Line(
         f"One EM sweep, {graph.name}",
         f"{sweep:.3f} s",

@@ -54,10 +54,10 @@ def main():
     for package in PACKAGES:
         compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=2)
     graphs = Graphs(arguments.seed, arguments.quick)
-    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-        harness = Harness(Path(scratch), arguments.limit)
-        for name in arguments.rows:
-            saved.measure(name, ROWS[name](harness, graphs))
+    for name in arguments.rows:
+        # A machine's speed drifts, so no row compares with a run of an earlier one.
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            saved.measure(name, ROWS[name](Harness(Path(scratch), arguments.limit), graphs))
     saved.write("speed", table.HEADINGS, [name for name in ROWS if name != "sizing"], METHOD)
     saved.write("sizing", sizing.HEADINGS, ["sizing"], sizing.ASSUMPTIONS)
     return int(saved.failed)
