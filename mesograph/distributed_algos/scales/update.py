@@ -21,7 +21,7 @@ from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connec
 from mesograph.distributed_algos.partition import intersection, parents
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, Scales
+from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.scales.split import likeliest_moves
 from mesograph.distributed_algos.scales.terrain import Terrain, insides, label_of_groups
 
@@ -60,7 +60,7 @@ class Updater:
                 kept[old] = new._replace(labels=repaired)
         for old in sorted(set(range(len(earlier))) - set(partner)):
             standing = self._still_standing(earlier[old], fresh.labels[distance[old].argmin()], changed)
-            if standing and all(_apart(standing.labels, other.labels) >= DISTINCT for other in kept.values()):
+            if standing and all(_apart(standing.labels, other.labels) >= TWIN for other in kept.values()):
                 kept[old] = standing
         scales = list(kept.values())
         chosen = kept.get(recommended) if recommended in partner else None
@@ -98,20 +98,10 @@ class Updater:
         """`coarse`, of whole communities of `fine`. Those that this cuts off join a neighbour."""
         merged = parents(fine, coarse)[fine]
         pieces = connected(self.level, merged, self.runner)
-        level, waiting = (
-            contract(self.level, fine, self.runner),
-            label_of_groups(fine, _broken_off(pieces, merged)),
-        )
+        level = contract(self.level, fine, self.runner)
+        start, cut_off = label_of_groups(fine, pieces), label_of_groups(fine, _broken_off(pieces, merged))
         resolution = natural_resolution(self.level, coarse, self.runner)
-        groups = move(
-            level,
-            label_of_groups(fine, pieces),
-            resolution,
-            self.seed,
-            self.runner,
-            enough=np.inf,
-            waiting=waiting,
-        ).labels
+        groups = move(level, start, resolution, self.seed, self.runner, enough=np.inf, waiting=cut_off).labels
         return connected(self.level, groups[fine], self.runner)
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
