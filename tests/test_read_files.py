@@ -112,7 +112,7 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         ("% a comment\n*vertices 2\n*edges\n1 2\n", "Pajek"),
         ('<?xml version="1.0"?>\n<gexf>', "GEXF"),
         ('{"nodes": [1, 2]}', "JSON"),
-        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read"),
     ],
 )
 def test_a_refusal_names_the_file_and_the_cause(saved, content, cause):
