@@ -34,7 +34,7 @@ class Scales(NamedTuple):
         return [scale.labels for scale in self.scales]
 
 
-def ratio(first: int, second: int) -> float:
+def ratio(first: float, second: float) -> float:
     return max(first, second) / min(first, second)
 
 

@@ -21,7 +21,7 @@ from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connec
 from mesograph.distributed_algos.partition import intersection, parents
 from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.scale import Scale, Scales
+from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
 from mesograph.distributed_algos.scales.split import likeliest_moves
 from mesograph.distributed_algos.scales.terrain import Terrain, insides, label_of_groups
 
@@ -50,7 +50,10 @@ class Updater:
     def scales(self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags) -> Scales:
         """`earlier` has −1 for a new node. Scales seldom come or go, so that columns keep their meaning."""
         calm = bool(changed.mean() <= UPHEAVAL)
-        distance = np.array([[_apart(old, new) for new in fresh.labels] for old in earlier])
+        fresh_counts = list(map(_effective_count, fresh.labels))
+        distance = np.array(
+            [[ratio(old, new) for new in fresh_counts] for old in map(_effective_count, earlier)]
+        )
         partner = _partners(distance, (recommended, fresh.recommended), TWIN if calm else SAME_SCALE)
         kept: dict[int, Scale] = {}
         for old, labels in enumerate(earlier):
@@ -60,7 +63,7 @@ class Updater:
                 kept[old] = new._replace(labels=repaired)
         for old in sorted(set(range(len(earlier))) - set(partner)):
             standing = self._still_standing(earlier[old], fresh.labels[distance[old].argmin()], changed)
-            if standing and all(_apart(standing.labels, other.labels) >= TWIN for other in kept.values()):
+            if standing and not any(_within(TWIN, standing.labels, other.labels) for other in kept.values()):
                 kept[old] = standing
         scales = list(kept.values())
         chosen = kept.get(recommended) if recommended in partner else None
@@ -140,7 +143,7 @@ class Updater:
                 and reached[1.0] > floors[1.0] + 2 * SHORTFALL * level.weight
             )
             good = all(reached[at] >= floor for at, floor in floors.items())
-            if good and not drifted and (self.terrain is None or _apart(labels, fresh) < SAME_SCALE):
+            if good and not drifted and (self.terrain is None or _within(SAME_SCALE, labels, fresh)):
                 return labels
         return fresh
 
@@ -183,11 +186,15 @@ class Updater:
         ).labels
 
 
-def _apart(first: Ids, second: Ids) -> float:
-    """The ratio of the numbers of equal communities that have these entropies. Tiny ones hardly count."""
-    sizes = [np.bincount(labels + 1)[1:] for labels in (first, second)]
-    counts = [float(np.prod(shares**-shares)) for shares in (each / max(each.sum(), 1) for each in sizes)]
-    return max(counts) / min(counts)
+def _effective_count(labels: Ids) -> float:
+    """The number of equal communities that has this entropy. Tiny ones hardly count, and −1 not at all."""
+    sizes = np.bincount(labels + 1)[1:]
+    shares = sizes / max(sizes.sum(), 1)
+    return float(np.prod(shares**-shares))
+
+
+def _within(factor: float, first: Ids, second: Ids) -> bool:
+    return ratio(_effective_count(first), _effective_count(second)) < factor
 
 
 def _partners(distance: Floats, first_pick: tuple[int, int], furthest: float) -> dict[int, int]:
