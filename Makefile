@@ -1,4 +1,4 @@
-# Each target sets up what it needs in $(VENV), so Python 3.11 or later and make are enough.
+# Each target sets up what it needs in $(VENV), so Python 3.15 and make are enough.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -28,6 +28,7 @@ clean:
 	rm -rf .venv dist mesograph-demo
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Mesograph needs Python 3.15, and $(PYTHON) is %d.%d. Name another with: make demo PYTHON=python3.15" % sys.version_info[:2])'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-package: pyproject.toml | $(BIN)/python

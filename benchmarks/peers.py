@@ -5,6 +5,7 @@ seconds of its solver alone. It imports only what it uses.
 """
 
 import json
+import random
 import sys
 import time
 from contextlib import contextmanager
@@ -151,16 +152,12 @@ def igraph_leiden(edges):
 
 
 def infomap(edges, seed=1):
-    from infomap import Infomap
+    import igraph
 
-    solver = Infomap(two_level=True, silent=True, seed=seed)
-    weights = [] if edges.weights is None else [edges.weights]
-    solver.add_links(np.column_stack([edges.source, edges.target, *weights]))
+    random.seed(seed)
+    graph = igraph.Graph(edges.nodes, np.column_stack([edges.source, edges.target]))
     with solving():
-        result = solver.run()
-    modules = result.modules()
-    labels = np.zeros(edges.nodes, np.int64)
-    labels[list(modules)] = list(modules.values())
+        labels = graph.community_infomap(edges.weights, trials=1).membership
     return edges.labelled(labels)
 
 

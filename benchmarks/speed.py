@@ -34,7 +34,7 @@ ROWS = {
         sizing.sizing,
     )
 }
-PACKAGES = ("mesograph", "igraph", "infomap", "networkit", "sklearn", "scipy")
+PACKAGES = ("mesograph", "igraph", "networkit", "sklearn", "scipy")
 METHOD = (
     "*In Python* is the call on a graph that is already loaded: the whole job with its tables, except in the"
     " rows of eigenpairs and of the optimiser, which time that stage. *As a command*, *as a script* and "

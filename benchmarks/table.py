@@ -15,7 +15,7 @@ from inputs import CACHE, CHECKOUT, MissingDataError
 
 PAGE = CHECKOUT / "docs" / "performance.md"
 VERDICTS = {True: "met", False: "**missed**", None: ""}
-LIBRARIES = ("dask", "numba", "scipy", "scikit-learn", "igraph", "networkit", "infomap")
+LIBRARIES = ("dask", "numba", "scipy", "scikit-learn", "igraph", "networkit")
 
 
 class Line(NamedTuple):

@@ -1,5 +1,5 @@
 # From the checkout's root: docker build -f deploy/Dockerfile -t mesograph .
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 COPY pyproject.toml README.md /source/
 COPY mesograph /source/mesograph

@@ -45,7 +45,7 @@ def check_tables(result, graph):
         assert listed["size"].is_monotonic_decreasing
         at_scale = links.query(f"scale == {scale}")
         assert len(at_scale) == graph.number_of_edges()
-        assert all(map(graph.has_edge, at_scale["source"], at_scale["target"]))
+        assert all(map(graph.has_edge, at_scale["source"], at_scale["target"], strict=True))
         proper = at_scale.query("source != target")["community"].value_counts()
         assert listed["links"].to_dict() == proper.reindex(listed.index, fill_value=0).to_dict()
     by_node = rows.groupby("node")

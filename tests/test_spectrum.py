@@ -218,17 +218,22 @@ def test_too_many_pairs_are_refused():
         spectrum(nx.cycle_graph(9000), top=2000)
 
 
-@pytest.mark.parametrize("sample", [10_000, 25])
-def test_k_means_finds_planted_groups_on_any_lanes(sample, monkeypatch):
-    """The centres of the small sample are rough, so that dask-ml has to carry on from them."""
-    monkeypatch.setattr(kmeans, "LEAST_SAMPLE", sample)
-    monkeypatch.setattr(kmeans, "SAMPLE_PER_CENTRE", 1)
+@pytest.mark.parametrize("rough", [False, True])
+def test_k_means_finds_planted_groups_on_any_lanes(rough, monkeypatch):
+    """Where the sample's centres are rough, dask-ml has to carry on from them."""
+    fit = kmeans._fit_sample
+
+    def too_short(*given):
+        inertia, centres = fit(*given)
+        return inertia, centres * np.float32(0.7)
+
+    monkeypatch.setattr(kmeans, "_fit_sample", too_short if rough else fit)
     refine, refined = kmeans._dask_ml_centres, []
     monkeypatch.setattr(kmeans, "_dask_ml_centres", lambda *given: refined.append(1) or refine(*given))
     graph = block_graph(nx.planted_partition_graph(5, 120, 0.12, 0.011, seed=0), blocks=3)
     pairs = eigenpairs(graph_operator(graph, "correlation", Runner()), Runner(), 4, tol=1e-2)
     alone, together = (kmeans.kmeans_labels(pairs, 5, Runner(lanes)) for lanes in (1, 2))
-    assert bool(refined) == (sample == 25)
+    assert bool(refined) == rough
     np.testing.assert_array_equal(alone, together)
     assert partition_scores(alone, np.arange(600) // 120).ari > 0.9
 
@@ -240,10 +245,12 @@ def test_a_small_group_beside_a_large_one(matrix):
     assert partition_scores(by_node(result, "nodes", "community"), np.arange(1000) // 950).ari > 0.95
 
 
-def test_dangling_groups_do_not_decide_a_split():
-    graph = nx.Graph(nx.planted_partition_graph(2, 400, 0.03, 0.005, seed=0).edges)
+@pytest.mark.parametrize("seed", range(4))
+def test_dangling_groups_do_not_decide_a_split(seed):
+    """The cliques hang in one chain, so the leading eigenvector has one sign on both halves."""
+    graph = nx.Graph(nx.planted_partition_graph(2, 400, 0.03, 0.005, seed=seed).edges)
     for first in range(800, 840, 8):
-        graph.add_edges_from([(first - 800, first), *nx.complete_graph(range(first, first + 8)).edges])
+        graph.add_edges_from([(first - 1, first), *nx.complete_graph(range(first, first + 8)).edges])
     result = mg.communities(graph, method="spectral", k=2)
     assert partition_scores(by_node(result, "nodes", "community")[:800], np.arange(800) // 400).ari > 0.9
     assert any("eigenvectors sit on" in note for note in result.summary["notes"])

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.compiled import kernel
@@ -45,8 +46,6 @@ def partition_scores(one: NDArray[Any], other: NDArray[Any]) -> PartitionScores:
 
 def overlapping_nmi(one: Cover, other: Cover, nodes: int) -> float:
     """McDaid, Greene and Hurley's NMI of two covers of `nodes` nodes, normalised by the larger entropy."""
-    import scipy.sparse as sp
-
     left, right = (
         sp.csr_array((np.ones(len(node), np.int64), (node, community)), (nodes, int(community.max()) + 1))
         for node, community in (one, other)

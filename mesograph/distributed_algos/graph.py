@@ -1,7 +1,5 @@
 """A numbered graph, cut into blocks of rows."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from itertools import pairwise

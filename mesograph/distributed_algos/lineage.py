@@ -1,10 +1,9 @@
 """Follows communities from one partition to the next, on the nodes that both have."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids
 from mesograph.distributed_algos.compiled import kernel
@@ -95,8 +94,6 @@ def pair_scales(earlier_counts: list[int], later_counts: list[int]) -> dict[int,
     """For each later scale that has one, its earlier scale: the nearest in the number of communities."""
     if len(earlier_counts) == len(later_counts):
         return {scale: scale for scale in range(len(later_counts))}
-    from scipy.optimize import linear_sum_assignment
-
     distance = np.subtract.outer(np.log1p(later_counts), np.log1p(earlier_counts)) ** 2
     later, earlier = linear_sum_assignment(distance)
     return dict(zip(later.tolist(), earlier.tolist(), strict=True))

@@ -1,7 +1,5 @@
 """What there is to say about a partition: its communities, the edges between them, and each node's place."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -110,7 +108,8 @@ def parents(fine: Ids, coarse: Ids) -> Ids:
 
 def intersection(first: Ids, second: Ids) -> Ids:
     """A community for each pair of labels."""
-    return np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)[1].astype(np.int32)
+    pair: Counts = np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)[1]
+    return pair.astype(np.int32)
 
 
 def likeness(first: Ids, second: Ids) -> Floats:

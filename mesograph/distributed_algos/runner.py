@@ -5,34 +5,29 @@ goes to the driver, so it must be small; what it wraps in `hold` stays with the 
 importable (or a `functools.partial` of one) and must not change their arguments.
 """
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-
-T = TypeVar("T")
-State = TypeVar("State")
-T_co = TypeVar("T_co", covariant=True)
+lazy import dask
 
 
-class Held(Protocol[T_co]):
+class Held[T](Protocol):
     """A value that stays with the workers for as long as the driver refers to it.
 
     The value is a NumPy array, an Arrow table, a scalar, or tuples, named tuples and lists of those.
     """
 
-    def get(self) -> T_co: ...
+    def get(self) -> T: ...
 
 
-class InMemory(Generic[T]):
+class InMemory[T]:
     """A value held by this process."""
 
     def __init__(self, value: T) -> None:
@@ -42,7 +37,7 @@ class InMemory(Generic[T]):
         return self.value
 
 
-class Derived(Generic[T]):
+class Derived[T]:
     """A value that is quicker to make from held ones, wherever it is asked for, than to store."""
 
     def __init__(self, function: Callable[..., T], *arguments: Any) -> None:
@@ -52,7 +47,7 @@ class Derived(Generic[T]):
         return self._make()
 
 
-def hold(value: T) -> Held[T]:
+def hold[T](value: T) -> Held[T]:
     """Inside a round: keep `value` with the workers, and return a small reference to it.
 
     On a cluster, those that the task returns are written to the work directory.
@@ -63,7 +58,7 @@ def hold(value: T) -> Held[T]:
 class Checkpoints(Protocol):
     """Saves the states of iterative drivers. A state is made of what can be held, and of `Held` values."""
 
-    def iterate(
+    def iterate[State](
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
     ) -> State: ...
 
@@ -93,11 +88,13 @@ class Runner:
         self.progress = progress
         self.seconds: dict[str, float] = {}
 
-    def map(self, function: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
+    def map[T](self, function: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
         """One round, like the built-in `map`. Item `i` of every round goes to the same worker."""
         return self.map_lanes(partial(_each, function), *columns)
 
-    def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
+    def map_lanes[T](
+        self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]
+    ) -> list[T]:
         """One round in which each lane (a thread somewhere) is handed an iterator over its share of the rows.
 
         `function` yields one result for each row, before it takes the next. It can set up scratch space once
@@ -136,27 +133,23 @@ class Runner:
         """The caller is a lane too. With Dask's scheduler between, short rounds take a sixth longer."""
         return ThreadPoolExecutor(self.lanes - 1, "mesograph")
 
-    def deal(self, blocks: Sequence[T]) -> list[Sequence[T]]:
+    def deal[T](self, blocks: Sequence[T]) -> list[Sequence[T]]:
         """One hand of blocks for each lane, for a `map` whose results merge the same in any grouping."""
         lanes = min(self.lanes, len(blocks))
         return [blocks[lane :: self.lanes] for lane in range(lanes)]
 
-    def share(self, value: T) -> Held[T]:
+    def share[T](self, value: T) -> Held[T]:
         """Hand a value of the driver's to the workers. Anything as long as the nodes must go this way."""
         return InMemory(value)
 
     @contextmanager
     def scheduler(self) -> Iterator[None]:
         """Within this, Dask collections are computed where the rounds run."""
-        import dask
-
         with dask.config.set(scheduler="threads", num_workers=self.lanes):
             yield
 
     def adopt(self, parts: Sequence[Any]) -> list[Held[Any]]:
         """Compute Dask `Delayed` values, and keep them with the workers."""
-        import dask
-
         with self.scheduler():
             return [InMemory(value) for value in dask.compute(*parts)]
 
@@ -164,14 +157,14 @@ class Runner:
         """The pieces end to end. It is put together once in each process that asks, never in the driver."""
         return pieces[0] if len(pieces) == 1 else InMemory(np.concatenate([piece.get() for piece in pieces]))
 
-    def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
+    def drive[T](self, driver: Callable[[Runner], T], entries: int) -> T:
         """Run a driver of many rounds, inside one task if its graph is small."""
         if entries >= self.alone_below:
             return driver(self)
         held: Held[T] = self.map(_drive_alone, [driver])[0]
         return held.get()
 
-    def iterate(
+    def iterate[State](
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
     ) -> State:
         """Step from state to state until done. A resumed run picks up at the last saved state."""
@@ -182,7 +175,7 @@ class Runner:
             state = step(state)
         return state
 
-    def once(self, compute: Callable[[], State]) -> State:
+    def once[State](self, compute: Callable[[], State]) -> State:
         """Compute something that a resumed run need not compute again."""
         return self.iterate(compute, lambda state: state, lambda _: True)
 
@@ -204,9 +197,9 @@ class Runner:
             self.progress.advance(note, fraction)
 
 
-def _each(function: Callable[..., T], rows: Iterator[Any]) -> Iterator[T]:
+def _each[T](function: Callable[..., T], rows: Iterator[Any]) -> Iterator[T]:
     return (function(*row) for row in rows)
 
 
-def _drive_alone(driver: Callable[[Runner], T]) -> Held[T]:
+def _drive_alone[T](driver: Callable[[Runner], T]) -> Held[T]:
     return hold(driver(Runner()))

@@ -1,7 +1,5 @@
 """Degrees, and the statistics that follow from them. A loop counts twice, as in NetworkX."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,20 +1,17 @@
 """What the figures and the report show, gathered from a result one part at a time, in bounded memory."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Floats
-
-if TYPE_CHECKING:
-    from mesograph.io.result import Result
+lazy from mesograph.io.result import Result
 
 MOST_PLACED = 100_000  # communities of one scale; the rest are far below a pixel
 BATCH_ROWS = 1 << 20
@@ -79,8 +76,6 @@ class Aggregates:
 
     def between(self, name: str, column: str, scale: int, communities: Counts) -> Iterator[Any]:
         """A column of a table of pairs, as sparse matrices to be summed, with a row for each community."""
-        import scipy.sparse as sp
-
         for part in self.rows(name, scale, ["from_community", "to_community", column]):
             row, other = (_find(part[end].to_numpy(), communities) for end in (0, 1))
             kept = (row >= 0) & (other >= 0)
@@ -93,8 +88,6 @@ class Aggregates:
 
     def adjacency(self, scale: int, nodes: int, pixels: int) -> Floats:
         """The weight in each pixel of the matrix of the first `nodes` nodes, spread evenly over blocks."""
-        import scipy.sparse as sp
-
         layout = self.layouts[scale]
         order = np.lexsort((-layout.size, layout.start))
         order = order[layout.size[order] > 0]

@@ -1,7 +1,5 @@
 """What a process keeps in memory of the values in the work directory."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import Counter, OrderedDict

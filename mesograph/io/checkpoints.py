@@ -4,15 +4,13 @@ A job makes the same calls of `iterate` in the same order every time, so a call 
 checkpoint is a tree: each call has its latest state, and below it the calls made since that state.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +21,6 @@ from mesograph.io.nested import map_leaves
 from mesograph.io.stored import BlockFile, Joined, Stored, block_file, records_of, reference
 from mesograph.io.work_dir import WorkDir
 
-State = TypeVar("State")
 LEAST_SECONDS = 2.0
 WORK_FOR_EACH_SAVE = 20  # so that saving takes a twentieth of the time at most
 
@@ -64,7 +61,7 @@ class Checkpointer:
                 return None
             try:
                 root = self._read(runner)
-            except (RunError, ValueError, KeyError, TypeError):
+            except RunError, ValueError, KeyError, TypeError:
                 storage.remove(self._work.checkpoint)
                 return False
             self._open, self._on_disk = [root], [call.files for call in root.walk()]
@@ -72,7 +69,7 @@ class Checkpointer:
         finally:
             self._work.inherited.clear()
 
-    def iterate(
+    def iterate[State](
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
     ) -> State:
         call = self._enter(_name(start))
@@ -97,7 +94,7 @@ class Checkpointer:
             outer.inner[position:] = [_Call(name)]
         return outer.inner[position]
 
-    def _record(self, call: _Call, state: State) -> State:
+    def _record[State](self, call: _Call, state: State) -> State:
         # The driver may go on to change its own arrays before the next save.
         call.unsaved = InMemory(map_leaves(_copy, state))
         call.inner, call.entered = [], 0

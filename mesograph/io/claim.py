@@ -3,8 +3,6 @@
 A run writes a claim of its own and then looks for others, so of two runs at least one sees the other.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import random
@@ -114,6 +112,6 @@ def _living_owner(url: str) -> str | None:
             time.sleep(RENEW_SECONDS / 3)
             if json.loads(storage.read_text(url)) != owner:
                 return name
-    except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
+    except FileNotFoundError, ValueError, psutil.NoSuchProcess:
         pass
     return None

@@ -1,7 +1,5 @@
 """Each column of each result table, with its kind and meaning. The files and the manual both take these."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """The graph that users hold: numbered blocks, and the ids behind the numbers."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -11,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+lazy import dask.dataframe as dd
 
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.graph import BlockGraph, Rows, spans
 from mesograph.distributed_algos.runner import Derived, Held, Runner, hold
 from mesograph.io.arrow import as_arrow, as_numpy, as_table, one_chunk
 from mesograph.io.ids import Unfit, as_ids
+lazy from mesograph.io.sparse_array import sparse_row_blocks
 
 
 class Graph(NamedTuple):
@@ -28,15 +28,11 @@ class Graph(NamedTuple):
     @property
     def adjacency(self) -> Any:
         """The matrix `A`, as a Dask array of sparse row blocks. Its rows are in the order of `nodes`."""
-        from mesograph.io.sparse_array import sparse_row_blocks
-
         return sparse_row_blocks(self.structure.blocks, self.structure.bounds, self.structure.nodes, _csr)
 
     @property
     def nodes(self) -> Any:
         """The id of each row of `adjacency`, as a Dask DataFrame."""
-        import dask.dataframe as dd
-
         return dd.from_map(_names_frame, self.names, spans(self.structure.bounds))
 
     def __repr__(self) -> str:

@@ -1,7 +1,5 @@
 """The types of node ids, and lossless conversion between them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

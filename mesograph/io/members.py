@@ -1,17 +1,13 @@
 """Questions about who is in which community, answered one part of a table at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mesograph.errors import InputError
-
-if TYPE_CHECKING:
-    from mesograph.io.result import Result
+lazy from mesograph.io.result import Result
 
 BEST_CONNECTED = ("share", "internal_strength", "strength")
 
@@ -66,7 +62,7 @@ def _find(result: Result, node: Hashable, side: int | None) -> pa.Table:
     for column in (name for name in ("node", "label") if name in first.column_names):
         try:
             wanted = pa.array([node], first[column].type)
-        except (pa.ArrowException, TypeError, OverflowError):  # no value of this column's type equals it
+        except pa.ArrowException, TypeError, OverflowError:  # no value of this column's type equals it
             continue
         rows = _rows_where(result, "nodes", column, wanted)
         if side is not None and "side" in rows.column_names:

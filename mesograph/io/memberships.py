@@ -1,7 +1,5 @@
 """Who is in which community, from a result or from a (node, community) table."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,15 +1,11 @@
 """Nested values as a JSON layout and a list of leaves, so that storing them needs no pickle."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 def flatten(value: Any, leaves: list[Any]) -> Any:
@@ -45,7 +41,7 @@ def unflatten(layout: Any, leaves: Sequence[Any]) -> Any:
     return plain(values) if plain else _named_tuple(kind, values)
 
 
-def map_leaves(function: Callable[[Any], Any], value: T) -> T:
+def map_leaves[T](function: Callable[[Any], Any], value: T) -> T:
     """A copy of the containers of `value`, with `function` applied to each leaf."""
     leaves: list[Any] = []
     layout = flatten(value, leaves)

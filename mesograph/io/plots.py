@@ -1,7 +1,5 @@
 """`result.plot`: the report's figures, for a notebook or a paper."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

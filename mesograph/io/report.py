@@ -1,7 +1,5 @@
 """One self-contained HTML page about a result. It has no script, and loads nothing."""
 
-from __future__ import annotations
-
 import warnings
 from base64 import b64encode
 from collections import Counter

@@ -1,17 +1,19 @@
 """A job's answer: a summary, and tables that stay with the workers or in their files until asked for."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from html import escape
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import dask
+lazy import dask.dataframe as dd
+lazy import pandas as pd
+lazy import pyarrow.parquet as pq
 
 from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.runner import Held, Runner
@@ -19,12 +21,8 @@ from mesograph.errors import InputError
 from mesograph.io import result_folder, storage
 from mesograph.io.arrow import as_numpy
 from mesograph.io.claim import Claim
-
-if TYPE_CHECKING:
-    import dask.dataframe as dd
-    import pandas as pd
-
-    from mesograph.io.plots import Plots
+lazy from mesograph.io.members import members, to_sets
+lazy from mesograph.io.plots import Plots
 
 
 class ParquetPart(NamedTuple):
@@ -35,8 +33,6 @@ class ParquetPart(NamedTuple):
     created: str  # likewise
 
     def get(self, columns: Sequence[str] | None = None) -> pa.Table:
-        import pyarrow.parquet as pq
-
         fs, path = storage.locate(self.url)
         with (
             storage.reaching(self.url, "read"),
@@ -97,14 +93,10 @@ class Result:
     @property
     def plot(self) -> Plots:
         """The report's figures, one method for each."""
-        from mesograph.io.plots import Plots
-
         return Plots(self)
 
     def members(self, node: Hashable, *, side: int | None = None, scale: int | None = None) -> pd.DataFrame:
         """The rows of `nodes` for the community of `node` (an id, or else a label), best-connected first."""
-        from mesograph.io.members import members
-
         return _frame(members(self, node, side, scale))
 
     def to_sets(self, scale: int | None = None, *, primary: bool = False) -> list[set[Any]]:
@@ -112,8 +104,6 @@ class Result:
 
         Where the two sides of a bipartite graph have an id in common, each node is `(side, id)`.
         """
-        from mesograph.io.members import to_sets
-
         return to_sets(self, scale, primary)
 
     def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -171,9 +161,6 @@ def read_result(out: str | os.PathLike[str]) -> Result:
 
 def lazy_frame(parts: Sequence[Held[pa.Table]], rows: Sequence[int] | None = None) -> dd.DataFrame:
     """A Dask DataFrame with these partitions. Given the `rows` of each, its index runs on across them."""
-    import dask
-    import dask.dataframe as dd
-
     starts = accumulate(rows or [0] * len(parts), initial=0)
     readers = [_FrameReader(part, start) for part, start in zip(parts, starts, strict=False)]
     meta = _frame(parts[0].get()).iloc[:0].copy()  # a column's type can depend on whether it has nulls

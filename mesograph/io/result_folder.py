@@ -5,22 +5,20 @@ summary.json, moves the files into place, and moves the new summary.json. In bet
 stands for the result, each of whose files is in one of the two places; the next run completes the move.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.errors import InputError, RunError
 from mesograph.io import claim, storage
 from mesograph.io.columns import described
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
@@ -169,8 +167,6 @@ def _write_tables(
 
 
 def _write_part(staging: str, created: str, name: str, path: str, part: Held[pa.Table]) -> dict[str, Any]:
-    import pyarrow.parquet as pq
-
     table = described(name, part.get()).replace_schema_metadata({CREATED: created})
     # A dictionary of values that hardly repeat only takes time.
     repeating = [column for column in table.column_names if column not in ("node", "label")]
@@ -228,5 +224,5 @@ def _summary_in(folder: str) -> Summary | None:
         return None if any(".." in path.split("/") for path in paths) else summary
     except InputError:
         raise
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+    except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError:
         return None

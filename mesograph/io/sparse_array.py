@@ -4,8 +4,6 @@ Neither of SciPy's types does that under Dask: with `csr_matrix` blocks `*` and 
 and with `csr_array` blocks `dot` is elementwise.
 """
 
-from __future__ import annotations
-
 import operator
 import uuid
 from collections.abc import Callable, Sequence

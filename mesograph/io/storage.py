@@ -1,7 +1,5 @@
 """Files on a local disk or behind any fsspec URL. Places travel as URLs: each process has its own keys."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

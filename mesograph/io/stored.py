@@ -4,15 +4,13 @@ A file is a run of records. A record is the raw bytes of a value's arrays and Ar
 JSON, then the length of that. A reference to it has its place and its checksum.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -27,7 +25,6 @@ from mesograph.io import storage
 from mesograph.io.block_cache import cache
 from mesograph.io.nested import flatten, map_leaves, unflatten
 
-T = TypeVar("T")
 ALIGNMENT = 64
 TRAILER = 8
 
@@ -203,7 +200,7 @@ def records_of(held: Held[Any]) -> Iterator[Stored]:
         yield from records_of(inner)
 
 
-def in_memory(value: T, written: Written | None = None) -> T:
+def in_memory[T](value: T, written: Written | None = None) -> T:
     """`value` with all that it holds loaded into this process. `written` learns where each came from."""
     loaded = {stored.key: held for held, stored in (written or {}).items()}
 

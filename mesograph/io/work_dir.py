@@ -1,7 +1,5 @@
 """A run's own folder in the work directory. A file there lasts for as long as the driver refers to it."""
 
-from __future__ import annotations
-
 import weakref
 from collections import deque
 from collections.abc import Iterator

@@ -6,10 +6,10 @@ on `client`, else on the current `distributed.Client`, else on threads, and retu
 prints nothing unless `quiet=False`. Given `out`, a job has the workers write its result folder there.
 """
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from distributed import Client
 
 from mesograph.errors import InputError
 from mesograph.io.graph import Graph
@@ -18,11 +18,8 @@ from mesograph.io.storage import redact
 from mesograph.jobs.options import InputOptions, RunOptions, pick, refuse_unknown
 from mesograph.jobs.runners import Plan, open_runner
 from mesograph.jobs.session import load_graph, run_job
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-    from mesograph.jobs.overlap_line_graph import LineGraph
+lazy from mesograph.jobs.overlap_line_graph import LineGraph
+lazy from mesograph.jobs.overlap_line_graph import line_graph as build
 
 Out = str | os.PathLike[str] | None
 
@@ -55,8 +52,6 @@ def stats(edges: Any, *, out: Out = None, client: Client | None = None, **option
 
 def line_graph(edges: Any, *, client: Client | None = None, **options: Any) -> LineGraph:
     """The weighted line graph. Its `matrix` is a Dask array of sparse blocks, with a row for each link."""
-    from mesograph.jobs.overlap_line_graph import line_graph as build
-
     with open_runner(_reading("line_graph", options), client, plan=Plan(edges)) as runner:
         return build(load_graph(edges, pick(InputOptions, options), runner), runner)
 

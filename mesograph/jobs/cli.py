@@ -20,6 +20,8 @@ from mesograph.errors import MesographError
 from mesograph.jobs.collector import calm_collector
 from mesograph.jobs.flags import with_options
 from mesograph.jobs.options import JOBS, InputOptions, RunOptions
+lazy from mesograph.io.storage import redact
+lazy from mesograph.jobs.session import run_job
 
 PURPOSES = {
     "communities": "Find communities of nodes, at each scale that the graph has.",
@@ -55,8 +57,6 @@ def _tune_process() -> None:
 
 
 def _report(error: BaseException) -> int:
-    from mesograph.io.storage import redact
-
     if isinstance(error, MesographError | OSError):
         message = f"Error: {error}"
     elif isinstance(error, MemoryError):
@@ -109,8 +109,6 @@ def _job_command(job: str) -> Callable[..., None]:
         out: Annotated[str, typer.Argument(help="The folder or URL for the result.")],
         **options: Any,
     ) -> None:
-        from mesograph.jobs.session import run_job
-
         run_job(job, edges, out, options)
 
     return command

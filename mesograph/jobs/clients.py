@@ -1,7 +1,5 @@
 """Connecting to a scheduler, or starting local workers."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ A round is one task for each worker thread, and no task depends on another: what
 directory as well as in their worker's cache. So there is no lineage, and a lost worker costs one task.
 """
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import operator
@@ -16,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count, cycle, islice
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import dask
 from dask.core import flatten
@@ -39,7 +37,6 @@ from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.progress import COMPILING, LogLines
 from mesograph.jobs.threads import ThreadRunner
 
-T = TypeVar("T")
 Pending = concurrent.futures.Future[list[Any]]
 DRIVER_CACHE_BYTES = 96 << 20
 INLINE_BYTES = 1 << 21  # of arrays in the tasks of one round
@@ -63,7 +60,9 @@ class ClusterRunner(ThreadRunner):
         if progress is not None:
             crew.client.subscribe_topic(lanes.COMPILING_TOPIC, lambda _: progress.say(COMPILING))
 
-    def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
+    def map_lanes[T](
+        self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]
+    ) -> list[T]:
         rows = list(zip(*columns, strict=True))
         if not rows:
             return []
@@ -94,7 +93,7 @@ class ClusterRunner(ThreadRunner):
             self.crew.muster()
         return results
 
-    def share(self, value: T) -> Held[T]:
+    def share[T](self, value: T) -> Held[T]:
         with self.work.writing() as writer:
             return writer.put(value)
 
@@ -122,14 +121,14 @@ class ClusterRunner(ThreadRunner):
         with dask.config.set(scheduler=self._get):
             yield
 
-    def in_one_place(self, job: Callable[[Runner], T]) -> T:
+    def in_one_place[T](self, job: Callable[[Runner], T]) -> T:
         with self.stage("on one worker"):
             ((result, seconds),) = self.map(lanes.run_alone, [job])
         self.seconds["on one worker"] -= sum(seconds.values())
         self.seconds |= seconds
         return cast(T, result)
 
-    def take_over(self, value: T) -> T:
+    def take_over[T](self, value: T) -> T:
         return value  # what is in this process's memory is written when a round first needs it
 
     @contextmanager

@@ -1,7 +1,5 @@
 """The `communities` job."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The tables that describe communities, for both jobs that find them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

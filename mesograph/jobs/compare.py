@@ -1,7 +1,5 @@
 """How far two results or (node, community) tables agree."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -37,7 +35,7 @@ def compare(a: Any, b: Any, *, scale_a: int | None = None, scale_b: int | None =
     tables = read_memberships(a, scale_a, "A"), read_memberships(b, scale_b, "B")
     numbers = _node_numbers(tables)
     nodes = int(max(map(np.max, numbers))) + 1
-    covers, labels = zip(*map(_cover_and_labels, tables, numbers, [nodes] * 2), strict=True)
+    covers, labels = zip(*map(_cover_and_labels, tables, numbers, [nodes] * 2, strict=True), strict=True)
     present = [np.bincount(cover.node, minlength=nodes) > 0 for cover in covers]
     shared = present[0] & present[1]
     if not shared.any():

@@ -1,7 +1,5 @@
 """The workers of a run: who they are, whether they are fit for it, and which lanes each has."""
 
-from __future__ import annotations
-
 import asyncio
 import pkgutil
 import time

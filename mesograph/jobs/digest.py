@@ -1,7 +1,5 @@
 """The short summary that a job prints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The graph of communities, or one community, as GraphML for Gephi."""
 
-from __future__ import annotations
-
 import math
 import os
 from functools import partial

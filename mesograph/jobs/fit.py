@@ -1,9 +1,9 @@
 """Refusing a job that cannot fit in memory, before it spends hours finding that out."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
+
+lazy from distributed.system import memory_limit
 
 from mesograph.errors import InputError
 from mesograph.io.graph import Graph
@@ -59,8 +59,6 @@ class MemoryFit:
 
 
 def _machine_bytes() -> int:
-    from distributed.system import memory_limit
-
     return int(memory_limit())
 
 

@@ -1,7 +1,5 @@
 """Benchmark graphs with their truth, in memory or in a folder."""
 
-from __future__ import annotations
-
 import json
 import os
 from functools import partial

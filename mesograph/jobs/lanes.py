@@ -1,17 +1,16 @@
 """What travels to a worker for one lane of a round, and what the worker does with it."""
 
-from __future__ import annotations
-
 import io
 import pickle
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 import psutil
 import pyarrow as pa
+lazy from distributed import get_worker
 
 from mesograph.distributed_algos.runner import InMemory, Runner
 from mesograph.io import storage
@@ -20,7 +19,6 @@ from mesograph.io.stored import BlockFile, FileWriter, Stored, Written
 from mesograph.jobs.progress import on_compile
 from mesograph.jobs.threads import SingleThreadedBlas
 
-T = TypeVar("T")
 COMPILING_TOPIC = "mesograph-compiling"
 IDLE_WORKER_BYTES = 350 << 20
 CACHE_SHARE = 0.5  # of a worker's memory limit, less what it takes when idle
@@ -92,8 +90,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def run_lane(common: bytes, rows: list[bytes]) -> bytes:
-    from distributed import get_worker
-
     worker = get_worker()
     limit = worker.memory_manager.memory_limit or psutil.virtual_memory().total
     order: Round = pickle.loads(common)
@@ -113,7 +109,7 @@ def run_lane(common: bytes, rows: list[bytes]) -> bytes:
     return pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
 
 
-def run_alone(job: Callable[[Runner], T]) -> tuple[T, dict[str, float]]:
+def run_alone[T](job: Callable[[Runner], T]) -> tuple[T, dict[str, float]]:
     runner = Runner()
     return job(runner), runner.seconds
 

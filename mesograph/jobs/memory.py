@@ -1,7 +1,5 @@
 """How much memory each job needs, from the size of its graph."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from mesograph.io.edges import input_size
 from mesograph.io.edges.numbering import HAND_ROWS
 from mesograph.io.graph import Graph
 from mesograph.jobs.options import InputOptions
+lazy from mesograph.distributed_algos.overlap.line_graph import square_width, stored_entries
 
 MB = 1 << 20
 USUAL_ROWS_PER_NODE = 10  # assumed before the input is read
@@ -69,8 +68,6 @@ def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
     structure, summary = graph.structure, graph.summary
     line_entries = USUAL_PARTNERS * summary["edges"]
     if degree is not None:
-        from mesograph.distributed_algos.overlap.line_graph import square_width, stored_entries
-
         ends = degree.astype(np.int32)
         line_entries = stored_entries(ends, square_width(ends))
     counts = summary["rows"], structure.nodes, structure.entries, line_entries

@@ -1,11 +1,10 @@
 """The options of each job: one definition for the command line, job files and Python."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from datetime import date
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self
+lazy from difflib import get_close_matches
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -158,7 +157,6 @@ JOBS: dict[str, type[JobOptions]] = {
     "spectrum": SpectrumOptions,
     "stats": StatsOptions,
 }
-Model = TypeVar("Model", bound=Options)
 
 
 class Settings(NamedTuple):
@@ -178,15 +176,13 @@ def parse_settings(job: str, values: Mapping[str, Any]) -> Settings:
     return Settings(job, pick(InputOptions, values), pick(JOBS[job], values), pick(RunOptions, values))
 
 
-def validate(model: type[Model], values: Mapping[str, Any], owner: str) -> Model:
+def validate[Model: Options](model: type[Model], values: Mapping[str, Any], owner: str) -> Model:
     """Check `values`, which must all be options of `model`."""
     refuse_unknown(values, owner, list(model.model_fields))
     return pick(model, values)
 
 
 def refuse_unknown(values: Mapping[str, Any], owner: str, known: list[str]) -> None:
-    from difflib import get_close_matches
-
     for name in values:
         if name not in known:
             close = get_close_matches(name, known, n=1)
@@ -194,7 +190,7 @@ def refuse_unknown(values: Mapping[str, Any], owner: str, known: list[str]) -> N
             raise InputError(f"{owner} has no option {name!r}. {remedy}")
 
 
-def pick(model: type[Model], values: Mapping[str, Any]) -> Model:
+def pick[Model: Options](model: type[Model], values: Mapping[str, Any]) -> Model:
     """Check those of `values` that belong to `model`."""
     try:
         return model(**{name: _plain(value) for name, value in values.items() if name in model.model_fields})

@@ -1,13 +1,10 @@
 """What a pipeline hands back."""
 
-from __future__ import annotations
+from typing import Any, NamedTuple
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+lazy import pyarrow as pa
 
 from mesograph.distributed_algos.runner import Held
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 class Outcome(NamedTuple):

@@ -1,7 +1,5 @@
 """The `overlap` job."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Any
 

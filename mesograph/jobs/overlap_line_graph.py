@@ -1,12 +1,12 @@
 """The line graph that users hold."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import dask.array as da
+lazy import dask.dataframe as dd
 
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.overlap import line_graph as squares
@@ -15,10 +15,8 @@ from mesograph.distributed_algos.overlap.link_matrix import Csr, number_links, s
 from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.io.arrow import as_table
 from mesograph.io.graph import Graph, take_names
-
-if TYPE_CHECKING:
-    import dask.array as da
-    import dask.dataframe as dd
+lazy from mesograph.io.result import lazy_frame
+lazy from mesograph.io.sparse_array import sparse_row_blocks
 
 
 class LineGraph(NamedTuple):
@@ -30,15 +28,11 @@ class LineGraph(NamedTuple):
     @property
     def matrix(self) -> da.Array:
         """`W`, in sparse blocks of rows. Entry `(a, b)` is how strongly link `a` points to link `b`."""
-        from mesograph.io.sparse_array import sparse_row_blocks
-
         return sparse_row_blocks(self.blocks, self.bounds, int(self.bounds[-1]), tuple)
 
     @property
     def links(self) -> dd.DataFrame:
         """The `source` and `target` of each row of `matrix`, in order."""
-        from mesograph.io.result import lazy_frame
-
         return lazy_frame(self.names, np.diff(self.bounds).tolist())
 
 

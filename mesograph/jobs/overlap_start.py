@@ -1,7 +1,5 @@
 """The node communities that `overlap` starts from, which settle how many communities it finds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple

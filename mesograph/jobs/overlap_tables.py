@@ -1,7 +1,5 @@
 """The tables of an `overlap` result."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

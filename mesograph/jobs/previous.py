@@ -1,7 +1,5 @@
 """Starting from an earlier result, and keeping its community ids."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

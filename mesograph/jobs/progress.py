@@ -1,7 +1,5 @@
 """Progress on standard error: bars on a terminal, and otherwise log lines with times."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time
@@ -9,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from numba.core import event
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from mesograph.io.storage import redact
 
@@ -48,9 +48,6 @@ class LogLines:
 
 class Bars(LogLines):
     def __init__(self) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
         super().__init__()
         stage, note = (
             TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}")

@@ -1,7 +1,5 @@
 """Choosing where a job runs and where it keeps its blocks."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
@@ -9,7 +7,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from dask.system import CPU_COUNT
 
 from mesograph.errors import InputError
 from mesograph.io import storage
@@ -18,9 +18,10 @@ from mesograph.io.work_dir import SUFFIX, WorkDir
 from mesograph.jobs.options import RunOptions
 from mesograph.jobs.progress import showing_progress
 from mesograph.jobs.threads import ThreadRunner
-
-if TYPE_CHECKING:
-    from mesograph.jobs.fit import MemoryFit
+lazy from mesograph.jobs.clients import open_client
+lazy from mesograph.jobs.cluster_runner import ClusterRunner
+lazy from mesograph.jobs.crew import Crew
+lazy from mesograph.jobs.fit import MemoryFit
 
 
 class Plan(NamedTuple):
@@ -53,10 +54,6 @@ def open_runner(
             name = identity and _work_name(out or identity)
             work = stack.enter_context(WorkDir(_work_root(run, out), name, outlived=out is None))
         if work is not None and on_cluster:
-            from mesograph.jobs.clients import open_client
-            from mesograph.jobs.cluster_runner import ClusterRunner
-            from mesograph.jobs.crew import Crew
-
             client = client or stack.enter_context(open_client(run, plan.fit))
             needed = [work.blocks, *_visible(plan.edges), *_visible(out)]
             crew = Crew(client, run.timeout, work.blocks, needed, plan.fit)
@@ -99,8 +96,6 @@ def _given_client(run: RunOptions, client: Any) -> Any:
 def _default_threads(plan: Plan) -> int:
     if plan.fit is not None and plan.fit.is_tiny:
         return 1  # loading Dask would take longer than the job
-    from dask.system import CPU_COUNT
-
     return int(CPU_COUNT)
 
 

@@ -1,7 +1,5 @@
 """One run of a job, from its edges to its result."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -28,6 +26,7 @@ from mesograph.jobs.outcome import Outcome
 from mesograph.jobs.runners import Plan, clear_work, open_runner
 from mesograph.jobs.stats import degree_table
 from mesograph.jobs.threads import ThreadRunner
+lazy from mesograph.io.report import write_report
 
 LIBRARIES = ("dask", "dask_ml", "distributed", "numba", "numpy", "pyarrow", "scipy")
 
@@ -104,8 +103,6 @@ def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Re
                 result_folder.publish(claim, computed.summary, computed.parts, runner)
         result = read_result(out)
         if drew_report := lacks_report():  # publishing removes the report of the result that it replaces
-            from mesograph.io.report import write_report
-
             write_report(result, report)
     return result, repeated, drew_report
 

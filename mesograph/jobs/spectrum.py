@@ -1,7 +1,5 @@
 """The `spectrum` job: eigenpairs at both ends, the spectral density, and the gaps that they show."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The `stats` job: degrees, components, the size of the line graph, and what each job would need."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,14 +1,12 @@
 """Rounds on the threads of this process."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -16,11 +14,7 @@ from mesograph.distributed_algos.runner import Runner
 from mesograph.io.stored import in_memory
 from mesograph.io.work_dir import WorkDir
 from mesograph.jobs.progress import LogLines
-
-if TYPE_CHECKING:
-    from mesograph.jobs.fit import MemoryFit
-
-T = TypeVar("T")
+lazy from mesograph.jobs.fit import MemoryFit
 
 
 class SingleThreadedBlas:
@@ -56,20 +50,22 @@ class ThreadRunner(Runner):
         self.blas = SingleThreadedBlas()
         self._stage = "other"
 
-    def map_lanes(self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]) -> list[T]:
+    def map_lanes[T](
+        self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]
+    ) -> list[T]:
         self.blas.hold()
         self.count(rounds=1)
         return super().map_lanes(function, *columns)
 
-    def drive(self, driver: Callable[[Runner], T], entries: int) -> T:
+    def drive[T](self, driver: Callable[[Runner], T], entries: int) -> T:
         # One step of a checkpoint however it is run, so that threads can resume what a cluster began.
         return self.once(partial(super().drive, driver, entries))
 
-    def in_one_place(self, job: Callable[[Runner], T]) -> T:
+    def in_one_place[T](self, job: Callable[[Runner], T]) -> T:
         """Run the stages of a job where rounds cost nothing. Unlike `drive`, it may return what it holds."""
         return job(self)
 
-    def take_over(self, value: T) -> T:
+    def take_over[T](self, value: T) -> T:
         """`value`, which another runner may have made, in the form that suits this one."""
         return in_memory(value, self.work.written if self.work else None)
 

@@ -1,7 +1,5 @@
 """Merging groups of nodes: each block sums its own rows, and hands the sums to their new blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple

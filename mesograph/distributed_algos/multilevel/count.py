@@ -1,7 +1,5 @@
 """Partitions with a given number of communities, for any number."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

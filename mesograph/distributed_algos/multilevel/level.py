@@ -4,8 +4,6 @@ The quality of a partition is `Σ_c (W_cc − resolution × out_c × in_c)`, whe
 community `c`, and `out_c` and `in_c` sum its nodes' masses. Modularity and F differ only in these.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any, Literal, NamedTuple

@@ -5,8 +5,6 @@ other blocks in the next sub-round, and the driver admits them in block order, s
 on who runs which block.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """The multilevel search: move nodes, merge them, recurse, and move again on the way back."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

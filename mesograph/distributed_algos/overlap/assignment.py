@@ -1,7 +1,5 @@
 """One community for each link."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

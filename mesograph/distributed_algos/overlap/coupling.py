@@ -3,13 +3,12 @@
 With `Z` the links' communities and `n_k` their sizes, `Φ_ks = (ZᵀWZ)_ks / (n_k n_s)` and `Ψ_ks = Φ_sk`.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
@@ -92,8 +91,6 @@ def _block_sums(
     directed: bool, count: int, ends: Held[Ends], block: Held[Squares], assignment: Held[Assignment]
 ) -> list[Held[Sums]]:
     """This block's part of `ZᵀWZ` and, if directed, of its transpose, over one pattern."""
-    import scipy.sparse as sp
-
     squares, sides = block.get(), np.diff(block.get().starts)
     square = np.repeat(np.arange(len(sides)), sides)
     met, local = np.unique(square << 32 | assignment.get().community, return_inverse=True)

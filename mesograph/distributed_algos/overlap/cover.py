@@ -1,12 +1,11 @@
 """A cover: the communities of each node, with its share in each."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.overlap.em import Mixture, Slots
@@ -77,8 +76,6 @@ def follow_links(
 def _follow_links(
     shared_labels: Held[Ids], pull: float, least: float, block: Held[Ends], held: Held[Slots]
 ) -> Cover:
-    import scipy.sparse as sp
-
     ends, slots = block.get(), held.get()
     labels = shared_labels.get()[ends.nodes]
     amounts = slots.values[:, :, 0] * ends.portions[:, None] * (1 - pull)

@@ -1,7 +1,5 @@
 """Comparing two covers of one graph by their description lengths under the membership model, in nats."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

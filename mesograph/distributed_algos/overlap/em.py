@@ -3,8 +3,6 @@
 A link keeps the few communities that its partners weigh most in, so nothing grows as links × K.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import NamedTuple

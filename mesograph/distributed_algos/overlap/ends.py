@@ -1,10 +1,8 @@
 """Links, seen from their nodes. Each link has two ends, one at each node, which are each other's twin."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +11,6 @@ from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch
 from mesograph.distributed_algos.graph import BlockGraph, Rows
 from mesograph.distributed_algos.runner import Held, Runner, hold
-
-Word = TypeVar("Word", np.int32, np.float32)
 
 
 class Ends(NamedTuple):
@@ -79,7 +75,7 @@ def find_links(graph: BlockGraph, runner: Runner) -> Links:
     return links._replace(twins=twins)
 
 
-def from_twins(twins: Twins, blocks: Sequence[NDArray[Word]]) -> NDArray[Word]:
+def from_twins[Word: (np.int32, np.float32)](twins: Twins, blocks: Sequence[NDArray[Word]]) -> NDArray[Word]:
     """Given an array with a row for each end of every block, the rows of one block's twins."""
     shape = blocks[0].shape[1:]
     width = int(np.prod(shape))

@@ -1,7 +1,5 @@
 """Granularity (`B_g`): the link communities of one level are the inseparable modules of the next."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

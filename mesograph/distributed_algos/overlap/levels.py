@@ -1,7 +1,5 @@
 """From node communities to a hierarchy of overlapping ones."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Literal, NamedTuple
 

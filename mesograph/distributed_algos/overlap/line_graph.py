@@ -5,8 +5,6 @@ symmetric, and direction is applied when they are used: a leaving end never poin
 A hub's ends are cut into several squares, which bounds the partners of its links.
 """
 
-from __future__ import annotations
-
 import mmap
 from functools import partial
 from typing import NamedTuple

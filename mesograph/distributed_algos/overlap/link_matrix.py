@@ -1,11 +1,10 @@
 """The line graph with a row for each link, in the order of the links' leaving ends."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
@@ -89,8 +88,6 @@ def _send_entries(
 
 
 def _gather_entries(links: int, span: slice, pieces: tuple[Held[Entries], ...]) -> Held[Csr]:
-    import scipy.sparse as sp
-
     weights, rows, columns = map(np.concatenate, zip(*(piece.get() for piece in pieces), strict=True))
     matrix = sp.csr_array((weights, (rows, columns)), (span.stop - span.start, links))
     return hold((matrix.data, matrix.indices, matrix.indptr))

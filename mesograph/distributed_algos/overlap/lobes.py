@@ -5,8 +5,6 @@ joined to the large one that it touches. A cover pays nothing for that cut, and 
 apart. Weights and directions play no part here.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -10,12 +10,11 @@ explain enough links to pay for naming it, and for thinning the node's others. I
 the node's links that it does explain.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.components import joined_by
@@ -114,8 +113,6 @@ def _signature(cover: Cover) -> Counts:
 
 
 def _merge_alike(cover: Cover) -> Cover:
-    import scipy.sparse as sp
-
     member = sp.csr_array((np.ones(len(cover.community), np.int32), cover.community, cover.indptr))
     several = member[cover.counts > 1]
     shared, sizes = sp.triu(several.T @ several, 1), np.bincount(cover.community)

@@ -1,7 +1,5 @@
 """The paper's two rules for the number of communities."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

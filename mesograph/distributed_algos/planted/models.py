@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+lazy from scipy.special import exprel
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.components import largest_first
@@ -25,8 +26,6 @@ class PowerLaw(NamedTuple):
     most: float
 
     def mean(self) -> float:
-        from scipy.special import exprel
-
         span = math.log(self.most / self.least)
         return float(self.least * exprel((2 - self.exponent) * span) / exprel((1 - self.exponent) * span))
 
@@ -165,7 +164,8 @@ def _community_sizes(seats: int, law: PowerLaw, random: Generator) -> Counts:
     changed = np.searchsorted(
         np.cumsum(room), random.choice(room.sum(), abs(missing), replace=False), "right"
     )
-    return -np.sort(-sizes - np.sign(missing) * np.bincount(changed, minlength=len(sizes)))
+    changes: Counts = np.sign(missing) * np.bincount(changed, minlength=len(sizes))
+    return -np.sort(-sizes - changes)
 
 
 def _plan(pools: Sequence[Pools], labels: Ids) -> Plan:

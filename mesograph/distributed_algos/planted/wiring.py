@@ -8,7 +8,7 @@ dealt into hands, and each pair of hands is a cell of its own. A smaller pool is
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.graph import spans
 from mesograph.distributed_algos.planted.kernels import wire
 from mesograph.distributed_algos.runner import Held, Runner
-
-T = TypeVar("T")
 
 PART_STUBS = 1 << 21
 WEIGHT_SHAPE = 4  # of the gamma distribution: weights spread by half their mean
@@ -50,7 +48,7 @@ class Tally(NamedTuple):
     outer: int  # those of the last pool
 
 
-def draw_edges(
+def draw_edges[T](
     plan: Plan, seed: int, keep: Callable[[int, Edges], T], runner: Runner
 ) -> tuple[list[T], Tally]:
     """Hand each part to `keep`, with its number, on the worker that drew it."""
@@ -76,7 +74,7 @@ def _next_prime(least: int) -> int:
     return next(number for number in count(least) if all(number % factor for factor in range(2, number)))
 
 
-def _draw_part(
+def _draw_part[T](
     shared: Held[Plan], seed: int, keep: Callable[[int, Edges], T], part: int, cells: Cells
 ) -> tuple[T, Tally]:
     plan = shared.get()

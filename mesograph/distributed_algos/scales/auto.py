@@ -1,7 +1,5 @@
 """The scales that a graph has, with nothing to tune."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -5,8 +5,6 @@ rate, and the rest at a common one; the partition and the counts must be describ
 saving over one community. A random graph has none.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The scales above and below a partition. Each must explain what the others leave unexplained."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

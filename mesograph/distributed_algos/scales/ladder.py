@@ -1,7 +1,5 @@
 """A tree of merges, made while the resolution falls, and its best cut."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

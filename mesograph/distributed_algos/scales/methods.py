@@ -1,7 +1,5 @@
 """The two methods that a user can ask for by name."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

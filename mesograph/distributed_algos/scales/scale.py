@@ -1,13 +1,9 @@
 """What a search for scales returns."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mesograph.distributed_algos.arrays import Ids
-
-if TYPE_CHECKING:
-    from mesograph.distributed_algos.scales.survey import Survey
+lazy from mesograph.distributed_algos.scales.survey import Survey
 
 # Two scales are told apart only if one has this many times the other's communities.
 DISTINCT = 1.4

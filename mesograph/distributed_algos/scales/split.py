@@ -1,7 +1,5 @@
 """The partition of a terrain with the shortest description."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

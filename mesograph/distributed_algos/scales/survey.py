@@ -1,7 +1,5 @@
 """What the spectrum says about scales. The density comes first, and eigenvectors only where they are used."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property, partial
 from typing import NamedTuple

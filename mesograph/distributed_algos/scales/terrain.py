@@ -4,8 +4,6 @@ Each is undirected and loop-free, and is made of regions that no edge joins. Eve
 its own, and is split on its own evidence.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 

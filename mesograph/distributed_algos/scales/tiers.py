@@ -1,7 +1,5 @@
 """Components in tiers of size, so that a tiny one never changes how a larger one is split."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -4,8 +4,6 @@ Two seeds on one graph disagree about a third of the nodes, so a fresh run canno
 yardstick: ever wider repairs are made to the earlier partition until it is as good.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -189,7 +187,7 @@ class Updater:
 def _effective_count(labels: Ids) -> float:
     """The number of equal communities that has this entropy. Tiny ones hardly count, and −1 not at all."""
     sizes = np.bincount(labels + 1)[1:]
-    shares = sizes / max(sizes.sum(), 1)
+    shares = sizes / max(int(sizes.sum()), 1)
     return float(np.prod(shares**-shares))
 
 

@@ -150,7 +150,7 @@ def _dense_pairs(operator: Symmetric, runner: Runner, top: int, bottom: int, tol
     residuals = np.linalg.norm(matrix @ vectors - vectors * values, axis=0)
     if (residuals > tol * norm).any():
         raise _not_converged(residuals / norm, tol, 0)
-    pieces = [runner.share(np.ascontiguousarray(vectors[span])) for span in spans(operator.bounds)]
+    pieces: Pieces = [runner.share(np.ascontiguousarray(vectors[span])) for span in spans(operator.bounds)]
     return Eigenpairs(values, residuals, pieces, top, len(matrix), norm, 0)
 
 

@@ -9,6 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import dask.array as da
+lazy from dask_ml.cluster import KMeans
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
@@ -130,13 +132,10 @@ def _add_rows(points: Singles, labels: Ids, sums: Floats) -> None:
 
 def _assign_all(points: Sequence[Held[Singles]], centres: Singles, runner: Runner) -> tuple[Ids, _Fit]:
     labels, fits = zip(*runner.map(partial(_assign, centres), points), strict=True)
-    return np.concatenate(labels), _Fit(*(np.sum(parts, axis=0) for parts in zip(*fits, strict=True)))
+    return np.concatenate(labels), _Fit._make(np.sum(parts, axis=0) for parts in zip(*fits, strict=True))
 
 
 def _dask_ml_centres(points: Sequence[Held[Singles]], sizes: Sequence[int], centres: Singles) -> Singles:
-    import dask.array as da
-    from dask_ml.cluster import KMeans
-
     name = f"embedding-{uuid.uuid4().hex}"
     tasks = {(name, block, 0): (partial(_load, piece),) for block, piece in enumerate(points)}
     array = da.Array(tasks, name, (tuple(sizes), centres.shape[1:]), dtype=np.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, write_panel
 from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
 from mesograph.distributed_algos.spectral.strips import Strip
-
-T = TypeVar("T")
 
 # The rows of `Panel.sums` after a recurrence: each column of the result times `current`, itself and F.
 WITH_CURRENT, WITH_ITSELF, WITH_FACTORS = 0, 1, slice(2, 4)
@@ -60,7 +58,7 @@ class Operator(NamedTuple):
     precision: str = "float32"  # of the blocks
     entries: int = 0
     cancelled: float = 0.0  # the norm of the second term, which rounding follows however small `M` is
-    in_double: "Callable[[Runner], Operator] | None" = None  # builds it again, if it is in single precision
+    in_double: Callable[[Runner], Operator] | None = None  # builds it again, if it is in single precision
 
     def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
         whole, pull = None, np.zeros((2, WIDTH))
@@ -83,7 +81,7 @@ class Operator(NamedTuple):
         return matrix
 
 
-def drive(operator: Symmetric, driver: Callable[[Runner], T], runner: Runner) -> T:
+def drive[T](operator: Symmetric, driver: Callable[[Runner], T], runner: Runner) -> T:
     """Inside one task where the operator is small. A function may have a runner of its own, so it cannot."""
     return runner.drive(driver, operator.entries) if isinstance(operator, Operator) else driver(runner)
 

@@ -1,7 +1,5 @@
 """From the edges that users have to a `Graph`."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -24,6 +22,8 @@ from mesograph.io.edges.window import Window, window_of
 from mesograph.io.graph import Graph, with_labels
 from mesograph.io.ids import is_hashed, types_to_try
 from mesograph.io.storage import redact
+lazy from mesograph.io.edges.graph_files import open_graph_file
+lazy from mesograph.io.edges.objects import open_object
 
 FEW_ROWS = 1 << 23  # too few to be worth sampling for a window's share
 LARGEST_TOTAL_WEIGHT = 1e150  # products of two strengths must stay finite
@@ -103,8 +103,6 @@ def _share_inside(parts: list[Part], window: Window) -> float:
 def _open(edges: Any, options: Reading, runner: Runner) -> Source:
     window = window_of(options)
     if not isinstance(edges, str | os.PathLike):
-        from mesograph.io.edges.objects import open_object
-
         return open_object(edges, options, runner)
     files = find_files(edges)
     if (found := format_of(files)) in (PARQUET, TEXT):
@@ -112,8 +110,6 @@ def _open(edges: Any, options: Reading, runner: Runner) -> Source:
         return open_table(
             files, found, name, EdgeColumns(options), runner, options.encoding, options.header, window
         )
-    from mesograph.io.edges.graph_files import open_graph_file
-
     return open_graph_file(files[0], found, options, runner)
 
 

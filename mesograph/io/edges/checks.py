@@ -1,7 +1,5 @@
 """Which rows of a batch are kept, and what is wrong with those that cannot be."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Which columns hold the two nodes and the weight."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import permutations

@@ -1,7 +1,5 @@
 """The last round of ingest: merged buckets are cut into the graph's blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The `input` part of a summary, with the line that says how the input was read."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mesograph.io.edges.ingest import Ingested, Rules
@@ -39,7 +37,9 @@ def summarise(
         _weight(source, options, built),
         _merging(options, built),
     ]
-    sizes = ", ".join(map(counted, (built.rows, built.structure.nodes, built.edges), ("row", "node", "edge")))
+    sizes = ", ".join(
+        map(counted, (built.rows, built.structure.nodes, built.edges), ("row", "node", "edge"), strict=True)
+    )
     return summary | {"description": f"Read {source.name} ({source.format}): {sizes}; {'; '.join(clauses)}."}
 
 

@@ -1,7 +1,5 @@
 """The 64-bit keys that order node ids, and dictionaries that give each id a small code."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

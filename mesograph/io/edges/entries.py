@@ -4,8 +4,6 @@ An edge `i → j` makes an entry in row `i` and a backward one in row `j`; a loo
 packed as `row << 32 | column << 1 | backward`, so that sorting brings all that concerns a pair together.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The files behind a path, a folder, a glob or a URL."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

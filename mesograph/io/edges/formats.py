@@ -1,7 +1,5 @@
 """What kind of file an input is, and the reader for it."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Sequence
@@ -13,6 +11,8 @@ from mesograph.io.edges.columns import Columns
 from mesograph.io.edges.files import File
 from mesograph.io.edges.source import Source
 from mesograph.io.edges.window import Window
+lazy from mesograph.io.edges.parquet import open_parquet
+lazy from mesograph.io.edges.text import open_text
 
 PARQUET, TEXT = "Parquet", "text"
 MATRIX_MARKET, DIMACS, GML, GRAPHML = "Matrix Market", "DIMACS", "GML", "GraphML"
@@ -106,11 +106,7 @@ def open_table(
 ) -> Source:
     """Open Parquet or delimited text."""
     if found == PARQUET:
-        from mesograph.io.edges.parquet import open_parquet
-
         return open_parquet(files, name, columns, window, runner)
     if found == TEXT:
-        from mesograph.io.edges.text import open_text
-
         return open_text(files, name, columns, encoding, header, runner)
     raise InputError(f"{name} is a {found} file. Give a table, as Parquet or delimited text.")

@@ -1,7 +1,5 @@
 """Files that hold a whole graph, which NumPy, SciPy or NetworkX parse in the driver."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import re
@@ -9,6 +7,9 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
+lazy import networkx as nx
+lazy import scipy.io
+lazy import scipy.sparse
 
 from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.runner import Runner
@@ -28,8 +29,6 @@ def open_graph_file(file: File, found: str, options: Reading, runner: Runner) ->
         return _open_matrix_market(file, options, runner)
     if found == DIMACS:
         return _open_dimacs(file, options, runner)
-    import networkx as nx
-
     try:
         graph, directed = _parse_gml(file, options.encoding) if found == GML else _parse_graphml(file)
     except (nx.NetworkXError, ParseError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -46,9 +45,6 @@ def _malformed(file: File, found: str, error: Exception) -> InputError:
 
 
 def _open_matrix_market(file: File, options: Reading, runner: Runner) -> Source:
-    import scipy.io
-    import scipy.sparse
-
     with file.open(file.compression()) as stream:
         content = re.sub(
             rb"(?i)\A(?:\xef\xbb\xbf)?\s*%+MatrixMarket", b"%%MatrixMarket", stream.read(), count=1
@@ -67,8 +63,6 @@ def _open_matrix_market(file: File, options: Reading, runner: Runner) -> Source:
 
 
 def _open_dimacs(file: File, options: Reading, runner: Runner) -> Source:
-    import scipy.sparse
-
     with file.open(file.compression()) as stream:
         content = b"\n" + stream.read().removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
     try:
@@ -100,8 +94,6 @@ def _parse_dimacs(content: bytes) -> tuple[int, bool, Floats]:
 
 def _parse_gml(file: File, encoding: str) -> tuple[Any, bool]:
     """Nodes are known by their labels where each has its own, and otherwise by their ids."""
-    import networkx as nx
-
     with text_file(file, encoding).open() as stream:
         text = stream.read().decode("utf-8-sig")
     directed = bool(re.search(r"\bdirected\s+1\b", re.sub(r'"[^"]*"|#.*', "", text)))
@@ -117,8 +109,6 @@ def _parse_gml(file: File, encoding: str) -> tuple[Any, bool]:
 
 
 def _parse_graphml(file: File) -> tuple[Any, bool]:
-    import networkx as nx
-
     with file.open(file.compression()) as stream:
         content = stream.read()
     undirected = re.compile(rb"""edgedefault\s*=\s*["']undirected["']""")

@@ -1,7 +1,5 @@
 """Whether a delimited file has a header, and which row it is."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -5,12 +5,10 @@ merged there; and the buckets, whose bounds came from a sample of the rows, are 
 depend on the graph alone.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +32,6 @@ from mesograph.io.edges.numbering import Coding, Hand, Numbering, number_nodes, 
 from mesograph.io.edges.source import Part
 from mesograph.io.edges.window import Window
 from mesograph.io.ids import Unfit, is_hashed
-
-T = TypeVar("T")
 
 WAVE_ROWS = 1 << 24
 MOST_WAVES = 8
@@ -146,7 +142,7 @@ def _ingest(parts: Sequence[Part], coding: Coding, rules: Rules, runner: Runner)
     )
 
 
-def _in_waves(runner: Runner, waves: int, function: Callable[[Any], T], items: list[Any]) -> list[T]:
+def _in_waves[T](runner: Runner, waves: int, function: Callable[[Any], T], items: list[Any]) -> list[T]:
     """A round in several waves that empty `items`, so that its input is freed as its output grows."""
     size = runner.lanes * math.ceil(len(items) / waves / runner.lanes)
     results = []

@@ -1,7 +1,5 @@
 """How a delimited file is laid out, judged from its start. What cannot be told is refused, not guessed."""
 
-from __future__ import annotations
-
 import csv
 import re
 from codecs import BOM_UTF8

@@ -1,7 +1,5 @@
 """Text that splits into rows and columns, and yet may be no edge list."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import product

@@ -1,7 +1,5 @@
 """The first rounds of ingest: read the parts, code their ids, and agree on each node's number."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial

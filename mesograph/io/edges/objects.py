@@ -1,7 +1,5 @@
 """Inputs that are already in memory: tables, Dask DataFrames, SciPy matrices and NetworkX graphs."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy from dask import delayed
 
 from mesograph.distributed_algos.runner import Held, Runner
 from mesograph.errors import InputError
@@ -79,8 +78,6 @@ def _column(values: Any, where: str) -> pa.Array:
 
 
 def _open_dask(frame: Any, options: Reading, runner: Runner) -> Source:
-    from dask import delayed
-
     name = "the Dask DataFrame"
     names = [str(column) for column in frame.columns]
     picks = EdgeColumns(options).pick(names, name)

@@ -1,7 +1,5 @@
 """Parquet files, folders and hive partitions. A part is a run of row groups."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any

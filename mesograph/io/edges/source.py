@@ -1,7 +1,5 @@
 """What every reader hands to ingest: parts that workers can read, and how the input is to be understood."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Literal, NamedTuple, Protocol

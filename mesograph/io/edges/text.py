@@ -1,7 +1,5 @@
 """Delimited text. A part is a range of bytes, or a whole file that must be read from its start."""
 
-from __future__ import annotations
-
 import codecs
 import io
 from collections.abc import Iterator, Sequence

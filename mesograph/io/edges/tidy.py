@@ -1,7 +1,5 @@
 """Rewrites lines as people save them into rows that Arrow's CSV reader takes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A window of an event log: `--time`, `--since` and `--until`."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta

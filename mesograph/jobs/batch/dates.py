@@ -1,7 +1,5 @@
 """Text that holds the run's date: `{date}`, `{date-7d}`, `{date:%Y/%m/%d}`."""
 
-from __future__ import annotations
-
 import glob
 import re
 from datetime import date, timedelta

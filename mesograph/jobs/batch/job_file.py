@@ -1,7 +1,5 @@
 """The job file: what to run, on which paths, and with what cluster."""
 
-from __future__ import annotations
-
 import os
 import tomllib
 from datetime import date
@@ -9,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
+lazy from dask.utils import parse_bytes
 
 from mesograph.errors import InputError
 from mesograph.io.storage import redact
@@ -20,8 +19,6 @@ PATH_OPTIONS = ("nodes", "previous", "work_dir")
 
 
 def _size(text: str) -> str:
-    from dask.utils import parse_bytes
-
     if parse_bytes(text) < 2**20:
         raise ValueError('give a size with its unit, such as "16GiB"')
     return text

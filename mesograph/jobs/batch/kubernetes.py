@@ -1,24 +1,20 @@
 """Runs a job on Kubernetes, as a DaskJob of the Dask operator."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 from dask.utils import parse_bytes
+lazy from distributed import Client
 
 from mesograph.errors import InputError, RunError
 from mesograph.jobs.batch.job_file import LATEST, PATH_OPTIONS, JobFile, Kubernetes
 from mesograph.jobs.batch.waiting import await_workers
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 PORT = 8786
 # The operator adds 26 characters to name a worker, and the date takes 9, of the 63 allowed.
@@ -110,8 +106,6 @@ def _present(**fields: Any) -> dict[str, Any]:
 @contextmanager
 def workers(kubernetes: Kubernetes) -> Iterator[Client]:
     """Inside the runner's pod: a client of the scheduler that the operator names, once its workers are up."""
-    from distributed import Client
-
     remedy = "See why its pods have not started (`kubectl get pods`), or raise `wait_minutes`."
     try:
         client = Client(os.environ["DASK_SCHEDULER_ADDRESS"], timeout=60 * kubernetes.wait_minutes)

@@ -1,7 +1,5 @@
 """Runs a job file, here or inside a batch system, or says what running it would do."""
 
-from __future__ import annotations
-
 import os
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta

@@ -1,7 +1,5 @@
 """Runs a job on Slurm: one batch job for the driver, which starts one for each worker."""
 
-from __future__ import annotations
-
 import getpass
 import math
 import shlex
@@ -15,16 +13,15 @@ from contextlib import contextmanager, nullcontext
 from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dask.utils import parse_bytes
+lazy from dask_jobqueue import SLURMCluster
+lazy from distributed import Client, Security
 
 from mesograph.errors import InputError, RunError
 from mesograph.jobs.batch.job_file import JobFile, Slurm
 from mesograph.jobs.batch.waiting import await_workers
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 LOG = "mesograph-%j.log"
 WORKER_LOG = "mesograph-worker-%j.log"
@@ -110,8 +107,6 @@ def _keys() -> Iterator[Any]:
 
     dask-jobqueue would write them out itself, but leaves their removal to the garbage collector.
     """
-    from distributed import Security
-
     made = Security.temporary().get_tls_config_for_role("worker")
     with tempfile.TemporaryDirectory(prefix=".keys-", dir=".") as folder:
         # Relative, since the workers start in this folder too and their command line is not quoted.
@@ -125,9 +120,6 @@ def _keys() -> Iterator[Any]:
 
 @contextmanager
 def _workers(slurm: Slurm, security: Any) -> Iterator[Client]:
-    from dask_jobqueue import SLURMCluster
-    from distributed import Client
-
     name = f"mesograph-worker-{uuid.uuid4().hex[:12]}"
     ours = [f"--name={name}", f"--user={getpass.getuser()}"]
 

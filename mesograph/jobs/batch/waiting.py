@@ -1,15 +1,11 @@
 """Waits for the workers that a batch system starts in its own time."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+
+lazy from distributed import Client
 
 from mesograph.jobs.batch.job_file import Allocation
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 LONGEST_PAUSE = 10.0
 

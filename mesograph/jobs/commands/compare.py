@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+lazy from mesograph.io.wording import counted
+lazy from mesograph.jobs.compare import compare
+
 SOURCE = "A result folder, or a Parquet or delimited table of node and community."
 
 
@@ -16,9 +19,6 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score how far two sets of communities agree: NMI, AMI, ARI and overlapping NMI."""
-    from mesograph.io.wording import counted
-    from mesograph.jobs.compare import compare
-
     found = compare(a, b, scale_a=scale_a, scale_b=scale_b)
     if as_json:
         print(json.dumps(found._asdict()))

@@ -6,6 +6,11 @@ import typer
 
 from mesograph.jobs.flags import with_options
 from mesograph.jobs.options import RunOptions
+lazy from mesograph.io.result_folder import REPORT, refuse_inside_result
+lazy from mesograph.io.storage import absolute, redact
+lazy from mesograph.jobs.compare import compare
+lazy from mesograph.jobs.generate import generate
+lazy from mesograph.jobs.session import run_job
 
 FIELDS, TEAMS, TEAM_SIZE = 6, 8, 50
 
@@ -16,12 +21,6 @@ def command(
     **options: Any,
 ) -> None:
     """Plant two scales of communities in a graph, find them, and draw the report."""
-    from mesograph.io.result_folder import REPORT, refuse_inside_result
-    from mesograph.io.storage import absolute, redact
-    from mesograph.jobs.compare import compare
-    from mesograph.jobs.generate import generate
-    from mesograph.jobs.session import run_job
-
     refuse_inside_result(absolute(f"{out}/graph"))
     options |= {"overwrite": True}
     shape = {"groups": (FIELDS, TEAMS), "size": TEAM_SIZE, "degrees": (1.5, 4.5, 9.5)}

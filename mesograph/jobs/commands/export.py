@@ -6,6 +6,9 @@ import typer
 
 from mesograph.jobs.flags import with_options
 from mesograph.jobs.options import RunOptions
+lazy from mesograph.io.storage import redact
+lazy from mesograph.io.wording import counted
+lazy from mesograph.jobs.export import export
 
 
 @with_options(RunOptions, without=("report", "checkpoint_seconds"))
@@ -19,10 +22,6 @@ def command(
     **options: Any,
 ) -> None:
     """Write the graph of communities, or one community, as GraphML for Gephi."""
-    from mesograph.io.storage import redact
-    from mesograph.io.wording import counted
-    from mesograph.jobs.export import export
-
     nodes, ties = export(out, file, scale=scale, top=top, community=community, edges=edges, **options)
     if not options["quiet"]:
         kind = "community" if community is None else "node"

@@ -7,6 +7,9 @@ import typer
 from mesograph.jobs.benchmark_options import KINDS
 from mesograph.jobs.flags import with_options
 from mesograph.jobs.options import RunOptions
+lazy from mesograph.io.storage import redact
+lazy from mesograph.io.wording import counted
+lazy from mesograph.jobs.generate import generate
 
 
 @with_options(*KINDS.values(), RunOptions, without=("report", "checkpoint_seconds"))
@@ -17,10 +20,6 @@ def command(
     **options: Any,
 ) -> None:
     """Write a benchmark graph with its true communities."""
-    from mesograph.io.storage import redact
-    from mesograph.io.wording import counted
-    from mesograph.jobs.generate import generate
-
     sources = {name: context.get_parameter_source(name) for name in options}
     given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
     edges, truth, summary = generate(kind, out, **{"quiet": False, **given})

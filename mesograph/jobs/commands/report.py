@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
+lazy from mesograph.io.report import write_report
+lazy from mesograph.io.result import read_result
+lazy from mesograph.io.result_folder import REPORT
+lazy from mesograph.io.storage import redact
+
 
 def command(out: Annotated[str, typer.Argument(help="The folder or URL of a result.")]) -> None:
     """Draw report.html, one self-contained page, in a result's folder."""
-    from mesograph.io.report import write_report
-    from mesograph.io.result import read_result
-    from mesograph.io.result_folder import REPORT
-    from mesograph.io.storage import redact
-
     result = read_result(out)
     write_report(result, f"{result.location}/{REPORT}")
     print(redact(f"Report: {result.location}/{REPORT}"))

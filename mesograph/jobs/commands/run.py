@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from mesograph.errors import InputError
+lazy from mesograph.jobs.batch import running
+lazy from mesograph.jobs.batch.job_file import JobFile, read_job_file
 
 YEARS = range(1000, 9001)  # with room for any shift that a placeholder can make
 RunDate = Annotated[
@@ -32,9 +34,6 @@ def command(
     ] = False,
 ) -> None:
     """Run the job that a job file describes."""
-    from mesograph.jobs.batch import running
-    from mesograph.jobs.batch.job_file import JobFile, read_job_file
-
     if submitted:
         running.run_submitted(JobFile.model_validate_json(job_file), day_of(on))
     elif dry_run:

@@ -8,6 +8,8 @@ import typer
 
 from mesograph.errors import InputError
 from mesograph.jobs.commands.run import RunDate, day_of
+lazy from mesograph.jobs.batch import kubernetes, slurm
+lazy from mesograph.jobs.batch.job_file import read_job_file
 
 
 class System(StrEnum):
@@ -27,9 +29,6 @@ def command(
     ] = False,
 ) -> None:
     """Hand a job file to Slurm, or print its Kubernetes manifest."""
-    from mesograph.jobs.batch import kubernetes, slurm
-    from mesograph.jobs.batch.job_file import read_job_file
-
     job, day = read_job_file(job_file), day_of(on)
     on_slurm = job.cluster.slurm if to != System.kubernetes else None
     on_kubernetes = job.cluster.kubernetes if to != System.slurm else None
