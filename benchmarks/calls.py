@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 from peers import THREADS, TOLERANCE
 
 import mesograph as mg
-from mesograph.distributed_algos.graph import subgraph
+from mesograph.distributed_algos.graph.blocks import subgraph
 from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
 from mesograph.distributed_algos.spectral.matrices import graph_operator
 from mesograph.io.graph import names_of
-from mesograph.jobs.options import RunOptions
-from mesograph.jobs.runners import open_runner
+from mesograph.jobs.placement import open_runner
+from mesograph.options import RunOptions
 
 
 def timed(function, *arguments):

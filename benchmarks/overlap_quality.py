@@ -14,7 +14,7 @@ import table
 from quality import PUBLISHED, simple
 
 import mesograph as mg
-from mesograph.distributed_algos.agreement import Cover, overlapping_nmi
+from mesograph.distributed_algos.partitions.agreement import Cover, overlapping_nmi
 from mesograph.io.memberships import read_memberships
 
 # The share of nodes that overlap, their memberships, and the overlapping NMI to reach.

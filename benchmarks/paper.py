@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 import mesograph as mg
-from mesograph.distributed_algos.agreement import partition_scores
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.partitions.agreement import partition_scores
 from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
 from mesograph.distributed_algos.spectral.kmeans import kmeans_labels
 from mesograph.distributed_algos.spectral.matrices import graph_operator
+from mesograph.engine.runner import Runner
 
 COLOURS = {"correlation": "#0072b2", "covariance": "#d55e00"}
 EXPONENTS = [(2, 1), (2, 2), (3, 1), (3, 2)]  # of the degrees and of the community sizes

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from peers import EdgeList, correlation_operator
 
-from mesograph.distributed_algos.agreement import partition_scores
+from mesograph.distributed_algos.partitions.agreement import partition_scores
 
 
 @lru_cache(maxsize=1)

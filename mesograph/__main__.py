@@ -1,6 +1,6 @@
 """`python -m mesograph` is the `mesograph` command."""
 
-from mesograph.jobs.cli import main
+from mesograph.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

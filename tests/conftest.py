@@ -11,7 +11,7 @@ def cluster():
     import dask
     from distributed import LocalCluster
 
-    from mesograph.jobs.clients import LOCAL_SETTINGS
+    from mesograph.jobs.cluster.clients import LOCAL_SETTINGS
 
     patience = "distributed.deploy.lost-worker-timeout"  # several tests kill workers
     with (
@@ -40,8 +40,8 @@ def client(cluster):
 @pytest.fixture
 def cluster_runner(client, tmp_path):
     """A runner on that cluster, which spreads even the smallest graph over the workers."""
-    from mesograph.jobs.options import RunOptions
-    from mesograph.jobs.runners import open_runner
+    from mesograph.jobs.placement import open_runner
+    from mesograph.options import RunOptions
 
     with open_runner(RunOptions(quiet=True, work_dir=str(tmp_path / "work")), client) as runner:
         runner.alone_below = 0

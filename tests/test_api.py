@@ -14,9 +14,9 @@ import threadpoolctl
 from graphs import barbell
 
 import mesograph as mg
-from mesograph.io.columns import TABLES, declaration
-from mesograph.jobs.options import RunOptions
-from mesograph.jobs.runners import open_runner
+from mesograph.io.results.columns import TABLES, declaration
+from mesograph.jobs.placement import open_runner
+from mesograph.options import RunOptions
 
 TRIANGLES = [{0, 1, 2}, {3, 4, 5}]
 KINDS = {

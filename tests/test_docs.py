@@ -17,7 +17,7 @@ import pytest
 from graphs import data_file
 
 import mesograph as mg
-from mesograph.jobs.cli import main
+from mesograph.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

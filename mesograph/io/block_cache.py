@@ -47,7 +47,7 @@ class BlockCache:
         self._loading: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
     def begin_round(self, owner: str, number: int, live: Container[int], capacity: int) -> None:
-        """Drop what `owner` no longer refers to. Each lane calls this, and the first to arrive acts."""
+        """Drop what `owner` no longer refers to. Each thread calls this, and the first to arrive acts."""
         self.account.owner = owner
         with self._lock:
             if number <= self._latest.get(owner, (-1, 0))[0]:

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from mesograph.distributed_algos.runner import InMemory, Runner
+from mesograph.engine.nested import map_leaves
+from mesograph.engine.runner import InMemory, Runner
 from mesograph.errors import RunError
 from mesograph.io import storage
-from mesograph.io.nested import map_leaves
 from mesograph.io.stored import BlockFile, Joined, Stored, block_file, records_of, reference
 from mesograph.io.work_dir import WorkDir
 

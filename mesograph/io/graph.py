@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 lazy import dask.dataframe as dd
 
 from mesograph.distributed_algos.arrays import Counts, Ids
-from mesograph.distributed_algos.graph import BlockGraph, Rows, spans
-from mesograph.distributed_algos.runner import Derived, Held, Runner, hold
-from mesograph.io.arrow import as_arrow, as_numpy, as_table, one_chunk
-from mesograph.io.ids import Unfit, as_ids
+from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table, one_chunk
+from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, spans
+from mesograph.distributed_algos.graph.ids import Unfit, as_ids
+from mesograph.engine.runner import Derived, Held, Runner, hold
 lazy from mesograph.io.sparse_array import sparse_row_blocks
 
 
@@ -138,8 +138,8 @@ def align(
 
     A node with no row, or a null, gets -1 in a column of integers and NaN in one of floats.
     """
-    hands = runner.map(partial(_aligned, parts, columns), _runs_of(graph.names, runner))
-    return {name: np.concatenate([hand.get()[at] for hand in hands]) for at, name in enumerate(columns)}
+    runs = runner.map(partial(_aligned, parts, columns), _runs_of(graph.names, runner))
+    return {name: np.concatenate([run.get()[at] for run in runs]) for at, name in enumerate(columns)}
 
 
 def _aligned(
@@ -157,7 +157,7 @@ def with_labels(
     names: Sequence[Held[pa.Table]], labels: Sequence[Held[list[pa.Table]]], runner: Runner
 ) -> list[Held[pa.Table]]:
     """Add `label` from tables keyed by `node` (and `side`). It is null for a node that they do not have."""
-    return [held for hand in runner.map(partial(_labelled, labels), _runs_of(names, runner)) for held in hand]
+    return [held for run in runner.map(partial(_labelled, labels), _runs_of(names, runner)) for held in run]
 
 
 def _labelled(
@@ -184,8 +184,8 @@ def _as_text(labels: pa.ChunkedArray) -> pa.Array:
 
 
 def _runs_of(names: Sequence[Held[pa.Table]], runner: Runner) -> list[Sequence[Held[pa.Table]]]:
-    """Consecutive blocks for each lane."""
-    size = -(-len(names) // runner.lanes)
+    """Consecutive blocks for each thread."""
+    size = -(-len(names) // runner.threads)
     return [names[start : start + size] for start in range(0, len(names), size)]
 
 

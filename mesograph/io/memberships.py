@@ -8,15 +8,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.graph.ids import is_text
+from mesograph.engine.runner import Runner
 from mesograph.errors import InputError
-from mesograph.io import result_folder, storage
-from mesograph.io.edges.columns import NODE_NAMES, listed, numbered, plain, worded_pairs
-from mesograph.io.edges.files import find_files
-from mesograph.io.edges.formats import format_of, open_table
-from mesograph.io.ids import is_text
-from mesograph.io.members import scale_number
+from mesograph.io import storage
+from mesograph.io.readers.columns import NODE_NAMES, listed, numbered, plain, worded_pairs
+from mesograph.io.readers.files import find_files
+from mesograph.io.readers.formats import format_of, open_table
 from mesograph.io.result import Result, read_result
+from mesograph.io.results import folder as result_folder
+from mesograph.io.results.members import scale_number
 from mesograph.io.wording import counted
 
 KEPT = ("node", "community", "side", "share")

@@ -1,70 +1,32 @@
 """A job's answer: a summary, and tables that stay with the workers or in their files until asked for."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from functools import partial
 from html import escape
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 lazy import dask
 lazy import dask.dataframe as dd
 lazy import pandas as pd
-lazy import pyarrow.parquet as pq
 
 from mesograph.distributed_algos.arrays import Floats
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.distributed_algos.arrow import as_numpy
+from mesograph.engine.runner import Held, Runner
 from mesograph.errors import InputError
-from mesograph.io import result_folder, storage
-from mesograph.io.arrow import as_numpy
+from mesograph.io import storage
 from mesograph.io.claim import Claim
-lazy from mesograph.io.members import members, to_sets
-lazy from mesograph.io.plots import Plots
+from mesograph.io.results import folder as result_folder
+from mesograph.io.results.tables import ParquetPart, Tables
+lazy from mesograph.io.report.plots import Plots
+lazy from mesograph.io.results.members import members, to_sets
 
 
-class ParquetPart(NamedTuple):
-    """One file of a table."""
-
-    url: str
-    size: int  # in bytes, as the summary has it
-    created: str  # likewise
-
-    def get(self, columns: Sequence[str] | None = None) -> pa.Table:
-        fs, path = storage.locate(self.url)
-        with (
-            storage.reaching(self.url, "read"),
-            suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
-            fs.open(path, "rb") as file,
-        ):
-            if file.seek(0, os.SEEK_END) == self.size:
-                reader, created = pq.ParquetFile(file), self.created.encode()
-                if (reader.metadata.metadata or {}).get(result_folder.CREATED, created) == created:
-                    return reader.read(columns)
-        raise InputError(
-            f"{storage.redact(self.url)} is missing, or is not the file that its summary describes. If the "
-            "result was replaced after it was opened, read it again; otherwise run its job again."
-        )
-
-
-class Result:
+class Result(Tables):
     """`summary` is the content of summary.json. Each table is a lazy Dask DataFrame, such as `nodes`."""
-
-    def __init__(
-        self,
-        summary: dict[str, Any],
-        parts: Mapping[str, Sequence[Held[pa.Table]]],
-        location: str | None = None,
-    ) -> None:
-        self.summary = summary
-        self.parts = parts
-        self.location = location
-
-    @property
-    def tables(self) -> list[str]:
-        return list(self.parts)
 
     def __getattr__(self, name: str) -> dd.DataFrame:
         if name not in vars(self).get("parts", ()):
@@ -74,16 +36,6 @@ class Result:
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.parts]
-
-    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """A table as Arrow, one part at a time."""
-        if name not in self.parts:
-            raise InputError(f"A result of `{self.summary['command']}` has no table {name!r}.")
-        return (_read(part, columns) for part in self.parts[name])
-
-    def arrow(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """A whole table, in this process."""
-        return pa.concat_tables(self.batches(name, columns))
 
     @property
     def eigenvalues(self) -> Floats:
@@ -180,11 +132,6 @@ class _FrameReader:
         frame = _frame(self.part.get())
         frame.index += self.first_row
         return frame
-
-
-def _read(part: Held[pa.Table], columns: Sequence[str] | None) -> pa.Table:
-    table = part.get(columns) if isinstance(part, ParquetPart) else part.get()
-    return table if columns is None else table.select(list(columns))
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:

@@ -16,8 +16,8 @@ import scipy.sparse as sp
 from dask.array.dispatch import concatenate_lookup, tensordot_lookup
 
 from mesograph.distributed_algos.arrays import Counts
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held
+from mesograph.distributed_algos.graph.blocks import spans
+from mesograph.engine.runner import Held
 
 ToCsr = Callable[[Any], tuple[Any, ...]]
 

@@ -19,11 +19,11 @@ import xxhash
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import aligned_bytes
-from mesograph.distributed_algos.runner import Held, InMemory
+from mesograph.engine.nested import flatten, map_leaves, unflatten
+from mesograph.engine.runner import Held, InMemory
 from mesograph.errors import RunError
 from mesograph.io import storage
 from mesograph.io.block_cache import cache
-from mesograph.io.nested import flatten, map_leaves, unflatten
 
 ALIGNMENT = 64
 TRAILER = 8

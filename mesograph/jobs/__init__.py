@@ -1,1 +1,1 @@
-"""The pipelines, the command line, job files and clusters."""
+"""The four pipelines, and how a run of one goes."""

@@ -6,22 +6,22 @@ from functools import partial
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
-from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.multilevel.level import first_level
-from mesograph.distributed_algos.partition import likeness, modularity
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.arrow import as_arrow
+from mesograph.distributed_algos.graph.components import largest_first
+from mesograph.distributed_algos.leiden.level import first_level
+from mesograph.distributed_algos.partitions.profile import likeness, modularity
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.methods import multilevel_scales, spectral_scales
+from mesograph.distributed_algos.scales.regions import component_regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
-from mesograph.distributed_algos.scales.terrain import whole_terrain
 from mesograph.distributed_algos.scales.update import Updater
-from mesograph.io.arrow import as_arrow
+from mesograph.engine.runner import Runner
 from mesograph.io.graph import Coded, Graph, node_table
-from mesograph.jobs.community_tables import check_count, community_tables, scales_summary
-from mesograph.jobs.options import CommunitiesOptions
-from mesograph.jobs.outcome import Outcome
 from mesograph.jobs.previous import Previous, keep_ids, load_previous
 from mesograph.jobs.spectrum import density_table, spectrum_table
+from mesograph.jobs.tables.communities import check_count, community_tables, scales_summary
+from mesograph.jobs.tables.outcome import Outcome
+from mesograph.options import CommunitiesOptions
 
 
 def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
@@ -57,12 +57,12 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
         if kept:
             tables["changes"] = [runner.share(kept.changes)]
             summary |= kept.summary
-        if found.survey is not None:
-            summary["gaps"] = [gap._asdict() for gap in found.survey.gaps[:10]]
-            if found.survey.density is not None:
-                tables["density"] = [runner.share(density_table(found.survey.density))]
-            if found.survey.pairs is not None:
-                tables["spectrum"] = [runner.share(spectrum_table(found.survey.pairs))]
+        if found.spectra is not None:
+            summary["gaps"] = [gap._asdict() for gap in found.spectra.gaps[:10]]
+            if found.spectra.density is not None:
+                tables["density"] = [runner.share(density_table(found.spectra.density))]
+            if found.spectra.pairs is not None:
+                tables["spectrum"] = [runner.share(spectrum_table(found.spectra.pairs))]
     return Outcome(tables, summary)
 
 
@@ -92,9 +92,9 @@ def _continued(
     level = first_level(graph.structure, options.objective, runner)
     free = options.k is None
     nested = free and options.method == "auto"
-    terrain = whole_terrain(level, graph.component, runner)[0] if nested and fresh.significant else None
+    regional = component_regions(level, graph.component, runner)[0] if nested and fresh.significant else None
     resolution = options.resolution if free and options.method == "multilevel" else None
-    updater = Updater(level, terrain, resolution, not free, options.seed, runner)
+    updater = Updater(level, regional, resolution, not free, options.seed, runner)
     return updater.scales(fresh, previous.labels, previous.recommended, previous.changed)
 
 

@@ -8,7 +8,7 @@ lazy from distributed.system import memory_limit
 from mesograph.errors import InputError
 from mesograph.io.graph import Graph
 from mesograph.jobs.memory import GraphSize, estimate, guess_size, size_of
-from mesograph.jobs.options import InputOptions
+from mesograph.options import InputOptions
 
 ERROR_OF_ESTIMATE = 1.3
 ALWAYS_FITS = 1 << 31  # below this, asking what the machine has takes too large a share of the time

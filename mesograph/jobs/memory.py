@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts
-from mesograph.distributed_algos.graph import LARGEST_BLOCK_ENTRIES
-from mesograph.io.edges import input_size
-from mesograph.io.edges.numbering import HAND_ROWS
+from mesograph.distributed_algos.graph.blocks import LARGEST_BLOCK_ENTRIES
 from mesograph.io.graph import Graph
-from mesograph.jobs.options import InputOptions
+from mesograph.io.readers import input_size
+from mesograph.io.readers.ingest import CHUNK_ROWS
+from mesograph.options import InputOptions
 lazy from mesograph.distributed_algos.overlap.line_graph import square_width, stored_entries
 
 MB = 1 << 20
@@ -52,9 +52,9 @@ TEXT_ID_BYTES = 16
 READ_ROW_BYTES = 22
 READ_WEIGHT_BYTES = 20
 READ_NODE_BYTES = 40
-READ_TEXT_COPY_BYTES = 28  # each hand of rows keeps the text ids that it has met
+READ_TEXT_COPY_BYTES = 28  # each chunk of rows keeps the text ids that it has met
 READ_TEXT_NODE_BYTES = 110
-READ_TASK_ROW_BYTES = 28  # while a thread deals one hand of rows
+READ_TASK_ROW_BYTES = 28  # while a thread splits one chunk of rows
 TASK_ENTRY_BYTES = 24  # while a thread works on one block
 
 
@@ -95,14 +95,14 @@ def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
     graph = size.entries * (GRAPH_ENTRY_BYTES + weights * WEIGHT_BYTES)
     graph += size.nodes * (GRAPH_NODE_BYTES + size.text_ids * TEXT_ID_BYTES)
     row_bytes = READ_ROW_BYTES + size.weight_column * READ_WEIGHT_BYTES
-    hand_rows = min(size.rows, threads * HAND_ROWS)
-    reading = max(size.rows * row_bytes, graph) + hand_rows * READ_TASK_ROW_BYTES
+    chunk_rows = min(size.rows, threads * CHUNK_ROWS)
+    reading = max(size.rows * row_bytes, graph) + chunk_rows * READ_TASK_ROW_BYTES
     reading += size.nodes * (READ_TEXT_NODE_BYTES if size.text_ids else READ_NODE_BYTES)
     if size.text_ids:
-        copies = min(size.nodes * max(threads, size.rows / HAND_ROWS), size.rows)
+        copies = min(size.nodes * max(threads, size.rows / CHUNK_ROWS), size.rows)
         reading += int(copies * READ_TEXT_COPY_BYTES)
     blocks = min(size.entries, threads * LARGEST_BLOCK_ENTRIES) * TASK_ENTRY_BYTES
     working = graph + cost.node * size.nodes + cost.entry * size.entries + cost.line_entry * size.line_entries
     working += blocks
-    worker = max(hand_rows * row_bytes, blocks + cost.worker_node * size.nodes)
+    worker = max(chunk_rows * row_bytes, blocks + cost.worker_node * size.nodes)
     return Estimate(int(cost.fixed + max(reading, working)), int(cost.fixed + worker))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mesograph.distributed_algos.components import in_tiny_component
-from mesograph.distributed_algos.multilevel.level import first_level
+from mesograph.distributed_algos.graph.components import in_tiny_component
+from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.overlap.em_kernels import SLOTS
 from mesograph.distributed_algos.overlap.ends import find_links
 from mesograph.distributed_algos.overlap.levels import (
@@ -18,16 +18,16 @@ from mesograph.distributed_algos.overlap.levels import (
 )
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, build_line_graph
 from mesograph.distributed_algos.overlap.membership import MOST_MEMBERSHIPS
-from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.scale import Scale, Scales
+from mesograph.engine.runner import Runner
 from mesograph.io.graph import Graph
-from mesograph.jobs.community_tables import check_count, scales_summary
-from mesograph.jobs.options import OverlapOptions
-from mesograph.jobs.outcome import Outcome
-from mesograph.jobs.overlap_line_graph import describe
 from mesograph.jobs.overlap_start import Start, choose_start, continued
-from mesograph.jobs.overlap_tables import overlap_tables
 from mesograph.jobs.previous import keep_ids, load_previous
+from mesograph.jobs.tables.communities import check_count, scales_summary
+from mesograph.jobs.tables.line_graph import describe
+from mesograph.jobs.tables.outcome import Outcome
+from mesograph.jobs.tables.overlap import overlap_tables
+from mesograph.options import OverlapOptions
 
 
 def run(graph: Graph, options: OverlapOptions, runner: Runner) -> Outcome:

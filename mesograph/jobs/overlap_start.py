@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mesograph.distributed_algos.components import in_tiny_component, largest_first
-from mesograph.distributed_algos.graph import subgraph
-from mesograph.distributed_algos.multilevel.count import natural_resolution
-from mesograph.distributed_algos.multilevel.level import first_level
-from mesograph.distributed_algos.multilevel.optimiser import optimise
+from mesograph.distributed_algos.graph.blocks import subgraph
+from mesograph.distributed_algos.graph.components import in_tiny_component, largest_first
+from mesograph.distributed_algos.leiden.count import natural_resolution
+from mesograph.distributed_algos.leiden.level import first_level
+from mesograph.distributed_algos.leiden.optimiser import optimise
 from mesograph.distributed_algos.overlap import number
+from mesograph.distributed_algos.overlap.articulation import split_at_shared_nodes
 from mesograph.distributed_algos.overlap.description import saving
 from mesograph.distributed_algos.overlap.levels import SETTINGS, Communities
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, mean_similarities
-from mesograph.distributed_algos.overlap.lobes import part_lobes
-from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.scales.update import Updater
+from mesograph.engine.runner import Runner
 from mesograph.io.graph import Graph, align
 from mesograph.io.result import read_result
-from mesograph.jobs.options import OverlapOptions
 from mesograph.jobs.previous import Previous
+from mesograph.options import OverlapOptions
 
 # Resolutions of modularity: a start that amounts to less than the first is tried against one at the second.
 COARSE, FINER = 0.9, 1.5
@@ -103,7 +103,7 @@ def _by_cover(
         )
         similarity = mean_similarities(line, runner)
         labels = runner.once(
-            partial(part_lobes, graph.structure, start.scale.labels, similarity, seed, runner)
+            partial(split_at_shared_nodes, graph.structure, start.scale.labels, similarity, seed, runner)
         )
         start = start.with_scale(start.scale._replace(labels=labels))
         if not coarse:

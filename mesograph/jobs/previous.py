@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mesograph.distributed_algos import lineage
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids
-from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.stats import degrees
+from mesograph.distributed_algos.arrow import as_numpy
+from mesograph.distributed_algos.graph.degrees import degrees
+from mesograph.distributed_algos.partitions import matching
+from mesograph.engine.runner import Runner
 from mesograph.errors import InputError
-from mesograph.io.arrow import as_numpy
 from mesograph.io.graph import Graph, align
 from mesograph.io.result import read_result
 from mesograph.io.storage import redact
@@ -52,7 +52,7 @@ def load_previous(path: str, graph: Graph, runner: Runner) -> Previous:
     labels, ids = [], []
     for number, column in zip(scales, columns, strict=True):
         present = earlier[column] >= 0
-        labels.append(np.full(len(present), lineage.NONE, np.int32))
+        labels.append(np.full(len(present), matching.NONE, np.int32))
         here, labels[-1][present] = np.unique(earlier[column][present], return_inverse=True)
         ids.append(np.concatenate([here, np.setdiff1d(community[scale == number], here)]).astype(np.int64))
 
@@ -69,26 +69,26 @@ def keep_ids(previous: Previous, labels: list[Ids], counts: list[int] | None = N
     # One counter serves all scales and is handed down, so that no id returns, even if the scales shift.
     next_id = max(int(ids.max(initial=-1)) + 1 for ids in previous.ids)
     next_id = max(next_id, previous.summary.get("previous", {}).get("next_id", 0))
-    partners = lineage.pair_scales([len(ids) for ids in previous.ids], counts)
+    partners = matching.pair_scales([len(ids) for ids in previous.ids], counts)
 
     kept, tables, scales = [], [], []
     for scale, (later, count) in enumerate(zip(labels, counts, strict=True)):
         partner = partners.get(scale)
-        earlier = np.full_like(later, lineage.NONE) if partner is None else previous.labels[partner]
+        earlier = np.full_like(later, matching.NONE) if partner is None else previous.labels[partner]
         earlier_ids = np.empty(0, np.int64) if partner is None else previous.ids[partner]
-        changes = lineage.follow(earlier, len(earlier_ids), later, count)
-        ids = lineage.inherit(changes, earlier_ids, count, next_id)
+        changes = matching.follow(earlier, len(earlier_ids), later, count)
+        ids = matching.inherit(changes, earlier_ids, count, next_id)
         next_id = max(next_id, int(ids.max(initial=-1)) + 1)
         kept.append(ids)
         tables.append(_changes_table(scale + 1, changes, earlier_ids, ids))
-        events = np.bincount(changes.event, minlength=len(lineage.EVENTS)).tolist()
-        stayed = int(changes.shared[changes.event == lineage.CONTINUED].sum())
+        events = np.bincount(changes.event, minlength=len(matching.EVENTS)).tolist()
+        stayed = int(changes.shared[changes.event == matching.CONTINUED].sum())
         scales.append(
             {
                 "scale": scale + 1,
                 "previous_scale": None if partner is None else partner + 1,
                 "moved_nodes": int(np.count_nonzero(earlier >= 0)) - stayed,
-                **dict(zip(lineage.EVENTS, events, strict=True)),
+                **dict(zip(matching.EVENTS, events, strict=True)),
             }
         )
     shared = int(np.count_nonzero(previous.labels[0] >= 0))
@@ -102,16 +102,16 @@ def keep_ids(previous: Previous, labels: list[Ids], counts: list[int] | None = N
     return Kept(kept, pa.concat_tables(tables), {"previous": summary})
 
 
-def _changes_table(scale: int, changes: lineage.Changes, earlier_ids: Counts, ids: Counts) -> pa.Table:
+def _changes_table(scale: int, changes: matching.Changes, earlier_ids: Counts, ids: Counts) -> pa.Table:
     def named(labels: Counts, names: Counts) -> pa.Array:
-        return pa.array(names).take(pa.array(labels, mask=labels == lineage.NONE))
+        return pa.array(names).take(pa.array(labels, mask=labels == matching.NONE))
 
     return pa.table(
         {
             "scale": np.full(len(changes.event), scale, np.int32),
             "previous": named(changes.earlier, earlier_ids),
             "community": named(changes.later, ids),
-            "event": pa.array(lineage.EVENTS).take(changes.event),
+            "event": pa.array(matching.EVENTS).take(changes.event),
             "shared": changes.shared,
             "joined": changes.joined,
             "left": changes.left,

@@ -5,28 +5,28 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from mesograph import __version__
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.engine.progress import Progress
+from mesograph.engine.runner import Held, Runner
 from mesograph.errors import InputError
-from mesograph.io import result_folder, storage
+from mesograph.io import storage
 from mesograph.io.claim import Claim
-from mesograph.io.edges import fingerprint, read_edges
 from mesograph.io.graph import Graph
+from mesograph.io.readers import fingerprint, read_edges
 from mesograph.io.result import Result, read_result
-from mesograph.jobs.digest import digest
+from mesograph.io.results import folder as result_folder
+from mesograph.jobs.cluster.threads import ThreadRunner
 from mesograph.jobs.fit import MemoryFit
-from mesograph.jobs.options import InputOptions, JobOptions, Settings, parse_settings
-from mesograph.jobs.outcome import Outcome
-from mesograph.jobs.runners import Plan, clear_work, open_runner
+from mesograph.jobs.placement import Workload, clear_work, open_runner
 from mesograph.jobs.stats import degree_table
-from mesograph.jobs.threads import ThreadRunner
-lazy from mesograph.io.report import write_report
+from mesograph.jobs.tables.outcome import Outcome
+from mesograph.options import InputOptions, JobOptions, Settings
+lazy from mesograph.io.report.page import write_report
 
 LIBRARIES = ("dask", "dask_ml", "distributed", "numba", "numpy", "pyarrow", "scipy")
 
@@ -36,27 +36,32 @@ class Identity(NamedTuple):
     follows: str | None  # when the previous result was created
 
 
+class Run(NamedTuple):
+    result: Result
+    repeated: bool = False  # the output held this very result already
+    drew_report: bool = False
+
+
 def run_job(
-    job: str, edges: Any, out: str | os.PathLike[str] | None, options: Mapping[str, Any], client: Any = None
-) -> Result:
-    """Run a job and, given `out`, publish its result there. Unless quiet, print progress and a summary."""
-    settings = parse_settings(job, options)
+    settings: Settings,
+    edges: Any,
+    out: str | os.PathLike[str] | None,
+    client: Any = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Run a job and, given `out`, publish its result there."""
     if out is None:
         if given := settings.run.given("overwrite", "report"):
             raise InputError(f"{' and '.join(given)} can only be used with a folder to write to: add out=.")
         identity = _identify(settings, edges, None)
-        plan = Plan(edges, identity.hash, MemoryFit(job, edges, settings.input))
-        with open_runner(settings.run, client, None, plan) as runner:
-            result = _compute(settings, plan, identity, runner)
+        workload = Workload(edges, identity.hash, MemoryFit(settings.job, edges, settings.input))
+        with open_runner(settings.run, client, None, workload, progress) as runner:
+            result = _compute(settings, workload, identity, runner)
             result.summary["tables"] = {
                 name: runner.map(_count_rows, parts) for name, parts in result.parts.items()
             }
-        repeated = drew_report = False
-    else:
-        result, repeated, drew_report = _run_into(settings, edges, _output(out), client)
-    if not settings.run.quiet:
-        print(digest(result, repeated, drew_report), flush=True)
-    return result
+        return Run(result)
+    return _run_into(settings, edges, _output(out), client, progress)
 
 
 def check_job(settings: Settings, edges: Any, out: str | os.PathLike[str]) -> bool:
@@ -81,30 +86,29 @@ def load_graph(edges: Any, options: InputOptions, runner: ThreadRunner) -> Graph
     return runner.take_over(edges)
 
 
-def _run_into(settings: Settings, edges: Any, out: str, client: Any) -> tuple[Result, bool, bool]:
-    """The result, whether it was there already, and whether the report was drawn."""
+def _run_into(settings: Settings, edges: Any, out: str, client: Any, progress: Progress | None) -> Run:
     identity, report = _identify(settings, edges, out), f"{out}/{result_folder.REPORT}"
 
     def lacks_report() -> bool:
         return settings.run.report and not storage.exists(report)
 
     if _check(settings, edges, out, identity) and not lacks_report() and result_folder.is_at_rest(out):
-        return read_result(out), True, False
+        return Run(read_result(out), repeated=True)
     with Claim(out) as claim:
         result_folder.recover(out)
         repeated = _check(settings, edges, out, identity)  # another run may have ended since the first look
         if repeated:
             clear_work(settings.run, out)
         else:
-            plan = Plan(edges, identity.hash, MemoryFit(settings.job, edges, settings.input))
-            with open_runner(settings.run, client, out, plan) as runner:
-                computed = _compute(settings, plan, identity, runner)
+            workload = Workload(edges, identity.hash, MemoryFit(settings.job, edges, settings.input))
+            with open_runner(settings.run, client, out, workload, progress) as runner:
+                computed = _compute(settings, workload, identity, runner)
                 result_folder.check_replaceable(out, settings.run.overwrite)
                 result_folder.publish(claim, computed.summary, computed.parts, runner)
         result = read_result(out)
         if drew_report := lacks_report():  # publishing removes the report of the result that it replaces
             write_report(result, report)
-    return result, repeated, drew_report
+    return Run(result, repeated, drew_report)
 
 
 def _output(out: str | os.PathLike[str]) -> str:
@@ -166,11 +170,11 @@ def _options(settings: Settings) -> dict[str, Any]:
     return {**settings.input.model_dump(), **settings.options.model_dump()}
 
 
-def _compute(settings: Settings, plan: Plan, identity: Identity, runner: ThreadRunner) -> Result:
-    graph = load_graph(plan.edges, settings.input, runner)
-    if plan.fit is not None:
-        plan.fit.learn(graph)
-        runner.check_fit(plan.fit)
+def _compute(settings: Settings, workload: Workload, identity: Identity, runner: ThreadRunner) -> Result:
+    graph = load_graph(workload.edges, settings.input, runner)
+    if workload.fit is not None:
+        workload.fit.learn(graph)
+        runner.check_fit(workload.fit)
     solve = partial(_solve, settings.job, graph, settings.options)
     # A graph of one block has no work to share out, so it is spared the rounds of a cluster.
     outcome = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)

@@ -9,19 +9,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids
-from mesograph.distributed_algos.graph import spans, subgraph
-from mesograph.distributed_algos.runner import Held, Runner, hold
-from mesograph.distributed_algos.spectral.chance import Chance
+from mesograph.distributed_algos.arrow import as_table
+from mesograph.distributed_algos.graph.blocks import spans, subgraph
 from mesograph.distributed_algos.spectral.density import COHESIVE, Density, estimate_density
 from mesograph.distributed_algos.spectral.eigenpairs import DENSE_SHARE, MOST_PAIRS, Eigenpairs, eigenpairs
 from mesograph.distributed_algos.spectral.gaps import Gap, distinct_scales, find_gaps, significant_plateaus
 from mesograph.distributed_algos.spectral.kmeans import kmeans_labels
 from mesograph.distributed_algos.spectral.matrices import graph_operator
+from mesograph.distributed_algos.spectral.null_spectrum import NullSpectrum
+from mesograph.engine.runner import Held, Runner, hold
 from mesograph.errors import InputError
-from mesograph.io.arrow import as_table
 from mesograph.io.graph import Graph, take_names
-from mesograph.jobs.options import SpectrumOptions
-from mesograph.jobs.outcome import Outcome
+from mesograph.jobs.tables.outcome import Outcome
+from mesograph.options import SpectrumOptions
 
 LISTED_GAPS = 10
 DENSITY_LEVELS = 401
@@ -52,7 +52,7 @@ def run(graph: Graph, options: SpectrumOptions, runner: Runner) -> Outcome:
     with runner.stage("eigenpairs"):
         pairs = solve(options.top, options.bottom)
     with runner.stage("gaps"):
-        chance = Chance(solved, options.matrix, runner, options.seed)
+        chance = NullSpectrum(solved, options.matrix, runner, options.seed)
         gaps = find_gaps(pairs, chance, components, runner)
         plateaus = significant_plateaus(density, chance, components)
         plateaus = [plateau for plateau in plateaus if plateau.communities > pairs.top]

@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mesograph.distributed_algos.components import in_tiny_component
-from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.stats import assortativity, degree_counts, degrees, line_graph_size
-from mesograph.io.arrow import as_table
+from mesograph.distributed_algos.arrow import as_table
+from mesograph.distributed_algos.graph.components import in_tiny_component
+from mesograph.distributed_algos.graph.degrees import assortativity, degree_counts, degrees, line_graph_size
+from mesograph.engine.runner import Runner
 from mesograph.io.graph import Graph, node_table
 from mesograph.jobs import memory
-from mesograph.jobs.options import StatsOptions
-from mesograph.jobs.outcome import Outcome
+from mesograph.jobs.tables.outcome import Outcome
+from mesograph.options import StatsOptions
 
 
 def run(graph: Graph, options: StatsOptions, runner: Runner) -> Outcome:
@@ -34,7 +34,7 @@ def run(graph: Graph, options: StatsOptions, runner: Runner) -> Outcome:
             "largest_component": int(sizes[0]),
             "nodes_in_tiny_components": int(in_tiny_component(graph.component).sum()),
             "line_graph": line_graph._asdict(),
-            "memory": {job: memory.estimate(job, size, runner.lanes).peak for job in memory.JOBS},
+            "memory": {job: memory.estimate(job, size, runner.threads).peak for job in memory.JOBS},
         }
         nodes = node_table(graph, {**columns, "component": graph.component}, runner)
     return Outcome({"nodes": nodes}, summary)

@@ -11,7 +11,7 @@ from mesograph.distributed_algos.overlap.cover import Cover
 from mesograph.distributed_algos.overlap.em import Slots
 from mesograph.distributed_algos.overlap.ends import Ends, Links
 from mesograph.distributed_algos.overlap.membership_kernels import lift_in
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner, hold
 
 
 class Assignment(NamedTuple):

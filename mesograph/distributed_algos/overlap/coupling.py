@@ -12,13 +12,13 @@ lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.multilevel.contraction import merge_groups
-from mesograph.distributed_algos.multilevel.level import Links as Sums
+from mesograph.distributed_algos.leiden.contraction import merge_groups
+from mesograph.distributed_algos.leiden.level import Links as Sums
 from mesograph.distributed_algos.overlap.assignment import Assignment
 from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
-from mesograph.distributed_algos.partition import Profile
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.partitions.profile import Profile
+from mesograph.engine.runner import Held, Runner, hold
 
 PATTERNS = ("hub", "authority", "bridge", "community", "outlier")
 SEVERAL = 3

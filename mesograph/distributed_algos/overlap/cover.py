@@ -10,7 +10,7 @@ lazy import scipy.sparse as sp
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.overlap.em import Mixture, Slots
 from mesograph.distributed_algos.overlap.ends import Ends, Links
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.engine.runner import Held, Runner
 
 
 class Cover(NamedTuple):

@@ -10,7 +10,7 @@ from mesograph.distributed_algos.overlap.assignment import Assignment, assign_by
 from mesograph.distributed_algos.overlap.cover import Cover
 from mesograph.distributed_algos.overlap.ends import Ends, Links
 from mesograph.distributed_algos.overlap.membership import Model, Nodes, evidence, link_strengths
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.engine.runner import Held, Runner
 
 DENSEST = 0.75
 

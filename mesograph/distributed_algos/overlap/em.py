@@ -11,10 +11,10 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, Singles
 from mesograph.distributed_algos.overlap import em_kernels
-from mesograph.distributed_algos.overlap.em_kernels import FLOOR, FLOOR_ODDS, LANES, SLOTS
+from mesograph.distributed_algos.overlap.em_kernels import FLOOR, FLOOR_ODDS, SLOTS, VECTOR_WIDTH
 from mesograph.distributed_algos.overlap.ends import Ends, Links, Twins, from_twins
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner, hold
 
 
 class Settings(NamedTuple):
@@ -101,7 +101,7 @@ def _split(labels: Held[Ids], block: Held[Ends]) -> Held[Slots]:
 def _scratch(squares: Squares, communities: int, slots: Slots) -> tuple[Ids, Ids, Singles]:
     side = int(np.diff(squares.starts).max(initial=0))
     met = min(side * slots.values.shape[1], communities)
-    table = np.zeros(met * slots.values.shape[2] * (side + LANES), np.float32)
+    table = np.zeros(met * slots.values.shape[2] * (side + VECTOR_WIDTH), np.float32)
     return np.full(communities, -1, np.int32), np.empty(met + 1, np.int32), table
 
 

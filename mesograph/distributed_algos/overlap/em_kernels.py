@@ -16,7 +16,7 @@ from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singl
 from mesograph.distributed_algos.compiled import inline, kernel
 
 SLOTS = 4
-LANES = 8
+VECTOR_WIDTH = 8
 FLOOR = 1e-6  # θ and δ stay between these, and those that are not stored are at the floor
 CEILING = 1 - 1e-3
 FLOOR_ODDS = FLOOR / (1 - FLOOR)
@@ -28,10 +28,10 @@ INDEX = 0x7FFFFFFF  # the bits of a key that hold an index
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _add_scaled(_typing: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
-    """`target[at:][:LANES] += factor * source[start:][:LANES]`. Most rows are too short for LLVM's loops."""
+    """Adds `factor` times one vector of `source` to `target`. Most rows are too short for LLVM's loops."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.FloatType(), LANES)
+        vector = ir.VectorType(ir.FloatType(), VECTOR_WIDTH)
         to, of = (
             builder.bitcast(
                 builder.gep(context.make_array(kind)(context, builder, array).data, [index]),
@@ -39,7 +39,7 @@ def _add_scaled(_typing: Any, target: Any, at: Any, source: Any, start: Any, fac
             )
             for kind, array, index in ((target, *arguments[:2]), (source, *arguments[2:4]))
         )
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), VECTOR_WIDTH), None)
         first = builder.insert_element(ir.Constant(vector, None), arguments[4], ir.IntType(32)(0))
         scaled = builder.fmul(builder.shuffle_vector(first, first, zeros), builder.load(of, align=4))
         builder.store(builder.fadd(builder.load(to, align=4), scaled), to, align=4)
@@ -62,7 +62,7 @@ def _multiply(
 ) -> int:
     """Multiplies one square by the ends' amounts. `table` gets a padded row for each plane of each
     community met; `local` lists those, and `place` finds them. Returns how many there are."""
-    planes, stride, met = amounts.shape[2], -(-side // LANES) * LANES, 0
+    planes, stride, met = amounts.shape[2], -(-side // VECTOR_WIDTH) * VECTOR_WIDTH, 0
     for row in range(side):
         end = np.uint64(first + row)
         for slot in range(community.shape[1]):
@@ -77,7 +77,7 @@ def _multiply(
                 amount = amounts[end, slot, plane]
                 if amount != 0:
                     to = (index * planes + plane) * stride
-                    for column in range(0, stride, LANES):
+                    for column in range(0, stride, VECTOR_WIDTH):
                         _add_scaled(table, to + column, values, at + row * side + column, amount)
     return met
 
@@ -125,7 +125,7 @@ def tally(
     planes, at = shares.shape[2], 0
     for square in range(len(starts) - 1):
         first, side = starts[square], starts[square + 1] - starts[square]
-        stride = -(-side // LANES) * LANES
+        stride = -(-side // VECTOR_WIDTH) * VECTOR_WIDTH
         met = _multiply(values, at, first, side, community, shares, place, local, table)
         last = (planes - 1) * stride
         for row in range(side):
@@ -221,7 +221,7 @@ def score(
     planes, at = gains.shape[2], 0
     for square in range(len(starts) - 1):
         first, side = starts[square], starts[square + 1] - starts[square]
-        stride = -(-side // LANES) * LANES
+        stride = -(-side // VECTOR_WIDTH) * VECTOR_WIDTH
         met = _multiply(values, at, first, side, community, gains, place, local, table)
         for row in range(side):
             end = np.uint64(first + row)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch
-from mesograph.distributed_algos.graph import BlockGraph, Rows
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows
+from mesograph.engine.runner import Held, Runner, hold
 
 
 class Ends(NamedTuple):

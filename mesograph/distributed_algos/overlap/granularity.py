@@ -12,7 +12,7 @@ from mesograph.distributed_algos.overlap.cover import Cover, cover_of
 from mesograph.distributed_algos.overlap.em_kernels import SLOTS
 from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner, hold
 
 
 class Grouping(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
-from mesograph.distributed_algos.components import in_tiny_component
-from mesograph.distributed_algos.multilevel.contraction import contract
-from mesograph.distributed_algos.multilevel.level import Level
-from mesograph.distributed_algos.multilevel.optimiser import optimise
+from mesograph.distributed_algos.graph.components import in_tiny_component
+from mesograph.distributed_algos.leiden.contraction import contract
+from mesograph.distributed_algos.leiden.level import Level
+from mesograph.distributed_algos.leiden.optimiser import optimise
 from mesograph.distributed_algos.overlap import em, membership
 from mesograph.distributed_algos.overlap.assignment import (
     Assignment,
@@ -21,9 +21,9 @@ from mesograph.distributed_algos.overlap.assignment import (
 from mesograph.distributed_algos.overlap.cover import Cover, cover_of, follow_links
 from mesograph.distributed_algos.overlap.granularity import fit_modules
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
-from mesograph.distributed_algos.partition import parents
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.distributed_algos.partitions.profile import parents
 from mesograph.distributed_algos.scales.scale import DISTINCT, apart
+from mesograph.engine.runner import Held, Runner
 
 ModelName = Literal["auto", "paper"]
 

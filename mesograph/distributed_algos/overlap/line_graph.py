@@ -14,7 +14,7 @@ import numpy as np
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch, weight_at
 from mesograph.distributed_algos.overlap.ends import Ends, Links, Twins, search
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner, hold
 
 WIDEST_SQUARE = 512
 FREE_ENTRIES = 1 << 28  # past this size, squares narrow until there are ENTRIES_PER_LINK
@@ -76,7 +76,7 @@ def build_line_graph(links: Links, runner: Runner, width: int | None = None) -> 
     waiting = list(zip(links.ends, links.twins, zip(*sent, strict=True), strict=True))
     del sent, around
     built: list[tuple[Held[Squares], float]] = []
-    wave = max(runner.lanes, len(waiting) // 8)
+    wave = max(runner.threads, len(waiting) // 8)
     while waiting:  # in waves, so that the rows are never all held twice
         built += runner.map(partial(_receive_rows, links.directed, width), *zip(*waiting[:wave], strict=True))
         del waiting[:wave]

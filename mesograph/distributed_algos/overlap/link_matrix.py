@@ -8,13 +8,13 @@ lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.graph import spans
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.overlap.ends import Ends, Links, Twins, from_twins
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares, row_spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral.operator import FunctionOperator
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals
 from mesograph.distributed_algos.spectral.simd import WIDTH, add_product, load, store, zeros
+from mesograph.engine.runner import Held, Runner, hold
 
 Csr = tuple[Singles, Ids, Counts]
 Entries = tuple[Singles, Ids, Ids]

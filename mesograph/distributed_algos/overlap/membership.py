@@ -17,11 +17,11 @@ import numpy as np
 lazy import scipy.sparse as sp
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
-from mesograph.distributed_algos.components import joined_by
+from mesograph.distributed_algos.graph.components import joined_by
 from mesograph.distributed_algos.overlap.cover import Cover, stacked
 from mesograph.distributed_algos.overlap.ends import Ends, Links
 from mesograph.distributed_algos.overlap.membership_kernels import choose
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.engine.runner import Held, Runner
 
 MOST_MEMBERSHIPS = 64
 MOST_SWEEPS = 6

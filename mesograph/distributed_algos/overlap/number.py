@@ -10,8 +10,8 @@ from mesograph.distributed_algos.arrays import Flags, Floats, Ids
 from mesograph.distributed_algos.overlap import em
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
 from mesograph.distributed_algos.overlap.link_matrix import walk_operator
-from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
+from mesograph.engine.runner import Runner
 
 FEWEST_EIGENVALUES, MOST_EIGENVALUES = 32, 512
 BASIS_ENTRIES = 1 << 26  # links × eigenvalues

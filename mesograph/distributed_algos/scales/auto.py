@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Ids
-from mesograph.distributed_algos.graph import BlockGraph
-from mesograph.distributed_algos.multilevel.count import settle, with_count
-from mesograph.distributed_algos.multilevel.level import first_level, is_weighted
-from mesograph.distributed_algos.multilevel.optimiser import optimise
-from mesograph.distributed_algos.partition import modularity
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.graph.blocks import BlockGraph
+from mesograph.distributed_algos.leiden.count import settle, with_count
+from mesograph.distributed_algos.leiden.level import first_level, is_weighted
+from mesograph.distributed_algos.leiden.optimiser import optimise
+from mesograph.distributed_algos.partitions.profile import modularity
 from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.hierarchy import around, inserted
 from mesograph.distributed_algos.scales.methods import (
@@ -20,12 +19,13 @@ from mesograph.distributed_algos.scales.methods import (
     is_significant,
     whole_where_tied,
 )
+from mesograph.distributed_algos.scales.regions import Regions, component_regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales
+from mesograph.distributed_algos.scales.spectral_evidence import STEPS, SpectralEvidence
 from mesograph.distributed_algos.scales.split import NEAR_BEST, Split, best_of, best_split, mixed, polished
-from mesograph.distributed_algos.scales.survey import STEPS, Surveyor
-from mesograph.distributed_algos.scales.terrain import Terrain, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
 from mesograph.distributed_algos.spectral.matrices import Matrix
+from mesograph.engine.runner import Runner
 
 CLUMP = 10  # nodes
 DECISIVE = 10.0  # nats
@@ -33,7 +33,7 @@ WIDE_GAP = 0.6  # of the widest one's width
 # The density costs as much as the search. Where that saves this many nats an edge, the spectrum has no faint
 # communities to rescue, so a large graph gets a coarser density and a very large one none.
 BEYOND_DOUBT = 1.0
-LARGEST_SURVEYED = 1 << 23  # entries
+LARGEST_WITH_DENSITY = 1 << 23  # entries
 
 
 def find_scales(
@@ -64,29 +64,29 @@ def _search(
 ) -> Scales:
     with runner.stage("communities"):
         level = first_level(graph, "modularity", runner)
-        terrain, power = whole_terrain(level, component, runner)
-        split = _without_heavy_fringe(graph, best_split(terrain, seed, runner), runner)
+        regional, power = component_regions(level, component, runner)
+        split = _without_heavy_fringe(graph, best_split(regional, seed, runner), runner)
         if k is not None:
             labels = mixed(split.significant[component], split.labels, component)
             if split.significant.any() and k <= labels.max() + 1 <= 1.25 * k:
-                labels = settle(terrain.level, labels, k, seed, runner)
+                labels = settle(regional.level, labels, k, seed, runner)
             else:
                 labels = with_count(
-                    level, k, seed, runner, judge=lambda each: saving_of(terrain, each, runner).sum()
+                    level, k, seed, runner, judge=lambda each: saving_of(regional, each, runner).sum()
                 )
-            return Scales([Scale(labels, {"requested": k})], 0, is_significant(terrain, labels, runner))
+            return Scales([Scale(labels, {"requested": k})], 0, is_significant(regional, labels, runner))
         del level
 
-    found = _described(graph, terrain, split, seed, nested, runner)
+    found = _described(graph, regional, split, seed, nested, runner)
     saving = split.saving[split.significant].sum()
-    beyond_doubt = saving > BEYOND_DOUBT * terrain.weight.sum() / (2 * terrain.dispersion)
-    if matrix and beyond_doubt and graph.entries > LARGEST_SURVEYED:
+    beyond_doubt = saving > BEYOND_DOUBT * regional.weight.sum() / (2 * regional.dispersion)
+    if matrix and beyond_doubt and graph.entries > LARGEST_WITH_DENSITY:
         note = "The communities are beyond doubt, so the spectrum was not consulted."
         found = found._replace(notes=(note,))
     elif matrix:
-        steps = STEPS // 2 if beyond_doubt and graph.entries > LARGEST_SURVEYED // 8 else STEPS
+        steps = STEPS // 2 if beyond_doubt and graph.entries > LARGEST_WITH_DENSITY // 8 else STEPS
         found = _with_gaps(
-            found, Surveyor(graph, component, matrix, seed, runner, steps), terrain, split, nested
+            found, SpectralEvidence(graph, component, matrix, seed, runner, steps), regional, split, nested
         )
     if power < 1 and found.significant:
         note = f"The weights vary so widely that the search took them to the power {power:g}."
@@ -95,19 +95,19 @@ def _search(
 
 
 def _described(
-    graph: BlockGraph, terrain: Terrain, split: Split, seed: int, nested: bool, runner: Runner
+    graph: BlockGraph, regional: Regions, split: Split, seed: int, nested: bool, runner: Runner
 ) -> Scales:
     """The scales for which the description length speaks."""
-    component = terrain.region
+    component = regional.region
     with runner.stage("scales"):
         alone = bool((component == 0).mean() >= LOPSIDED)
         labels = runner.once(partial(_with_fallback, graph, component, split, alone, seed, runner))
         if not split.significant.any():
-            apart = components_stand_out(terrain, labels)
-            evidence = {"components": len(terrain.weight)} if apart else {"multilevel": 1.0}
+            apart = components_stand_out(regional, labels)
+            evidence = {"components": len(regional.weight)} if apart else {"multilevel": 1.0}
             return Scales([Scale(labels, dict(evidence))], 0, apart)
         middle = Scale(labels, {"description_length": float(split.saving[split.significant].sum())})
-        scales, position = around(terrain, middle, seed, runner) if nested else ([middle], 0)
+        scales, position = around(regional, middle, seed, runner) if nested else ([middle], 0)
         return Scales(scales, position, True)
 
 
@@ -138,49 +138,51 @@ def _without_heavy_fringe(graph: BlockGraph, split: Split, runner: Runner) -> Sp
     return split
 
 
-def _with_gaps(found: Scales, surveyor: Surveyor, terrain: Terrain, split: Split, nested: bool) -> Scales:
+def _with_gaps(
+    found: Scales, spectral: SpectralEvidence, regional: Regions, split: Split, nested: bool
+) -> Scales:
     """Let the spectrum confirm the scales, better them, or add to them."""
-    graph, seed, runner = surveyor.graph, surveyor.seed, surveyor.runner
+    graph, seed, runner = spectral.graph, spectral.seed, spectral.runner
     middle = found.scales[found.recommended]
     known = [scale.count for scale in found.scales] if found.significant else []
     extra = [
         scale
-        for scale in surveyor.scales_besides(
-            known, terrain.level, WIDE_GAP, settled=middle.count if known else 0
+        for scale in spectral.scales_besides(
+            known, regional.level, WIDE_GAP, settled=middle.count if known else 0
         )
         if np.bincount(scale.labels).max() < LOPSIDED * graph.nodes
     ]
     if extra:
         with runner.stage("scales"):
-            best = _with_candidates(split, extra, surveyor.is_widest, terrain, seed, runner)
+            best = _with_candidates(split, extra, spectral.is_widest, regional, seed, runner)
             best = _without_heavy_fringe(graph, best, runner)
         if best.significant.any() and not np.array_equal(best.saving, split.saving):
             extra += [middle] * found.significant
-            found = _described(graph, terrain, best, seed, nested, runner)
+            found = _described(graph, regional, best, seed, nested, runner)
         elif not found.significant:
             found = Scales(extra[:1], 0, True)
     scales, chosen = found.scales, found.scales[found.recommended].count
     for scale in extra if nested else []:
         scales = inserted(scales, scale)
     if found.significant:
-        scales = [scale._replace(evidence=scale.evidence | surveyor.support(scale.count)) for scale in scales]
+        scales = [scale._replace(evidence=scale.evidence | spectral.support(scale.count)) for scale in scales]
     position = [scale.count for scale in scales].index(chosen)
     return found._replace(
-        scales=scales, recommended=_recommended(scales, position, surveyor), survey=surveyor.survey()
+        scales=scales, recommended=_recommended(scales, position, spectral), spectra=spectral.spectra()
     )
 
 
-def _recommended(scales: list[Scale], position: int, surveyor: Surveyor) -> int:
+def _recommended(scales: list[Scale], position: int, spectral: SpectralEvidence) -> int:
     """The scale at `position`, unless no gap marks it and the nearest that has one is about as modular.
 
     Cutting up a smooth region, as in a graph of nearest neighbours, shortens the description too.
     """
-    marked = [index for index, scale in enumerate(scales) if surveyor.support(scale.count)]
+    marked = [index for index, scale in enumerate(scales) if spectral.support(scale.count)]
     nearest = min(marked, key=lambda index: abs(index - position), default=position)
     if nearest == position:
         return position
     theirs, ours = (
-        modularity(surveyor.graph, scales[at].labels, surveyor.runner) for at in (nearest, position)
+        modularity(spectral.graph, scales[at].labels, spectral.runner) for at in (nearest, position)
     )
     return nearest if theirs >= NEAR_BEST * ours else position
 
@@ -189,13 +191,13 @@ def _with_candidates(
     split: Split,
     candidates: list[Scale],
     is_widest: Callable[[int], bool],
-    terrain: Terrain,
+    regional: Regions,
     seed: int,
     runner: Runner,
 ) -> Split:
     """The best of these. The widest gap's need only come close, since two kinds of evidence speak for it."""
-    splits = [polished(terrain, scale.labels, seed, runner)[0] for scale in candidates]
-    best = best_of(terrain, [split, *splits])
+    splits = [polished(regional, scale.labels, seed, runner)[0] for scale in candidates]
+    best = best_of(regional, [split, *splits])
     for each in splits:
         saving = each.saving[each.significant].sum()
         if is_widest(int(each.labels.max()) + 1) and saving > NEAR_BEST * best.saving[best.significant].sum():

@@ -13,15 +13,15 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.multilevel.level import inner_weights
-from mesograph.distributed_algos.runner import Runner
-from mesograph.distributed_algos.scales.terrain import Terrain, label_of_groups
+from mesograph.distributed_algos.leiden.level import inner_weights
+from mesograph.distributed_algos.scales.regions import Regions, label_of_groups
+from mesograph.engine.runner import Runner
 
 # Real edges come in triangles, so they hold less evidence than the model's independent ones would.
 CAUTION = 1.5
 
 
-class Tally(NamedTuple):
+class Totals(NamedTuple):
     """Sums for each community, which is all that the description length needs."""
 
     region: Ids
@@ -34,33 +34,33 @@ class Tally(NamedTuple):
     def expected(self) -> Floats:
         return np.maximum(self.mass**2 - self.squares, 0)
 
-    def merged(self, groups: Ids, inner: Floats) -> Tally:
+    def merged(self, groups: Ids, inner: Floats) -> Totals:
         size, mass, squares = (sum_by(groups, values) for values in (self.size, self.mass, self.squares))
-        return Tally(label_of_groups(groups, self.region), size, inner, mass, squares)
+        return Totals(label_of_groups(groups, self.region), size, inner, mass, squares)
 
 
-def node_groups(terrain: Terrain, groups: Ids, inner: Floats) -> Tally:
+def node_groups(regional: Regions, groups: Ids, inner: Floats) -> Totals:
     """The tally of groups whose inner weights are known."""
-    mass = terrain.level.mass.get()[:, 0]
+    mass = regional.level.mass.get()[:, 0]
     size = sum_by(groups, np.broadcast_to(1.0, len(groups)))
-    return Tally(
-        label_of_groups(groups, terrain.region), size, inner, sum_by(groups, mass), sum_by(groups, mass**2)
+    return Totals(
+        label_of_groups(groups, regional.region), size, inner, sum_by(groups, mass), sum_by(groups, mass**2)
     )
 
 
-def tally(terrain: Terrain, labels: Ids, runner: Runner) -> Tally:
-    return node_groups(terrain, labels, sum_by(labels, inner_weights(terrain.level, labels, runner)))
+def tally(regional: Regions, labels: Ids, runner: Runner) -> Totals:
+    return node_groups(regional, labels, sum_by(labels, inner_weights(regional.level, labels, runner)))
 
 
 class Fit:
     """The model fitted to a tally. Attributes are for each region, or with `each_` for each community."""
 
-    def __init__(self, terrain: Terrain, counts: Tally) -> None:
-        self.counts, self.dispersion = counts, terrain.dispersion
-        self.edges = terrain.weight / (2 * terrain.dispersion)
+    def __init__(self, regional: Regions, counts: Totals) -> None:
+        self.counts, self.dispersion = counts, regional.dispersion
+        self.edges = regional.weight / (2 * regional.dispersion)
         self.groups, self.nodes = self.total(np.ones(len(counts.size))), self.total(counts.size)
         pairs = self.total(counts.mass) ** 2 - self.total(counts.squares)
-        self.each_inner = counts.inner / (2 * terrain.dispersion)
+        self.each_inner = counts.inner / (2 * regional.dispersion)
         self.each_expected = counts.expected * _ratio(self.edges, pairs)[counts.region]
         self.inner, self.expected = self.total(self.each_inner), self.total(self.each_expected)
         self.outer = np.maximum(self.edges - self.inner, 0)
@@ -119,9 +119,9 @@ class Fit:
         )
 
 
-def saving_of(terrain: Terrain, labels: Ids, runner: Runner) -> Floats:
+def saving_of(regional: Regions, labels: Ids, runner: Runner) -> Floats:
     """For each region. No community may span two."""
-    return Fit(terrain, tally(terrain, labels, runner)).saving()
+    return Fit(regional, tally(regional, labels, runner)).saving()
 
 
 def least_saving(regions: int) -> float:

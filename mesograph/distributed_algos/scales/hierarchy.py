@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Ids
-from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.partition import intersection, likeness, parents
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.graph.components import largest_first
+from mesograph.distributed_algos.partitions.profile import intersection, likeness, parents
 from mesograph.distributed_algos.scales.description import saving_of
+from mesograph.distributed_algos.scales.regions import Regions, between, insides, some_insides
 from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
 from mesograph.distributed_algos.scales.split import Split, best_split, mixed
-from mesograph.distributed_algos.scales.terrain import Terrain, between, insides, some_insides
+from mesograph.engine.runner import Runner
 
 # On a large graph even a slight pattern is significant. A scale that matters saves this many nats an edge.
 WORTHWHILE = 0.05
@@ -20,17 +20,17 @@ MOST_FINER = 2
 SAMPLE_ENTRIES, SAMPLE_COMMUNITIES = 3 << 18, 200
 
 
-def around(terrain: Terrain, middle: Scale, seed: int, runner: Runner) -> tuple[list[Scale], int]:
+def around(regional: Regions, middle: Scale, seed: int, runner: Runner) -> tuple[list[Scale], int]:
     """Nested scales, coarse to fine, and the position of the one with the shortest description."""
     scales = [middle]
     for _ in range(MOST_FINER):
-        finer = runner.once(partial(_finer, terrain, scales[-1], seed, runner))
+        finer = runner.once(partial(_finer, regional, scales[-1], seed, runner))
         if finer is None:
             break
         scales.append(finer)
-        if terrain.level.nodes < 50 * finer.count:  # such small groups have no room for another scale
+        if regional.level.nodes < 50 * finer.count:  # such small groups have no room for another scale
             break
-    coarser = runner.once(partial(_coarser, terrain, middle, seed, runner))
+    coarser = runner.once(partial(_coarser, regional, middle, seed, runner))
     scales, position = coarser[::-1] + scales, len(coarser)
     if 0 < position < len(scales) - 1:
         above, below = scales[position - 1], scales[position + 1]
@@ -38,8 +38,8 @@ def around(terrain: Terrain, middle: Scale, seed: int, runner: Runner) -> tuple[
             # Two scales explain the edges about equally well, and the middle one is a patchwork of them.
             del scales[position]
             position -= bool(
-                saving_of(terrain, above.labels, runner).sum()
-                > saving_of(terrain, below.labels, runner).sum()
+                saving_of(regional, above.labels, runner).sum()
+                > saving_of(regional, below.labels, runner).sum()
             )
     return scales, position
 
@@ -49,28 +49,28 @@ def _unchanged(fine: Ids, coarse: Ids) -> Flags:
     return same
 
 
-def _finer(terrain: Terrain, scale: Scale, seed: int, runner: Runner) -> Scale | None:
-    step = min(terrain.level.entries // SAMPLE_ENTRIES, scale.count // SAMPLE_COMMUNITIES)
+def _finer(regional: Regions, scale: Scale, seed: int, runner: Runner) -> Scale | None:
+    step = min(regional.level.entries // SAMPLE_ENTRIES, scale.count // SAMPLE_COMMUNITIES)
     if step >= 4:
-        sample = some_insides(terrain, scale.labels, step, runner)
+        sample = some_insides(regional, scale.labels, step, runner)
         if not _evidence(sample, best_split(sample, seed, runner, quick=True), WORTHWHILE / 2):
             return None
-    inner = insides(terrain, scale.labels, runner)
+    inner = insides(regional, scale.labels, runner)
     split = best_split(inner, seed, runner, quick=True)
     evidence = _evidence(inner, split)
     finer = Scale(mixed(split.significant[scale.labels], split.labels, scale.labels), evidence)
     return finer if evidence and finer.count >= DISTINCT * scale.count else None
 
 
-def _coarser(terrain: Terrain, scale: Scale, seed: int, runner: Runner) -> list[Scale]:
+def _coarser(regional: Regions, scale: Scale, seed: int, runner: Runner) -> list[Scale]:
     found: list[Scale] = []
     groups = scale.labels
-    while scale.count > 2 * len(terrain.weight):
-        terrain = between(terrain, groups, runner)
-        split = best_split(terrain, seed, runner, quick=True)
-        evidence = _evidence(terrain, split)
+    while scale.count > 2 * len(regional.weight):
+        regional = between(regional, groups, runner)
+        split = best_split(regional, seed, runner, quick=True)
+        evidence = _evidence(regional, split)
         groups = mixed(
-            split.significant[terrain.region], split.labels, np.arange(scale.count, dtype=np.int32)
+            split.significant[regional.region], split.labels, np.arange(scale.count, dtype=np.int32)
         )
         if not evidence or scale.count < DISTINCT * (groups.max() + 1):
             break
@@ -79,10 +79,10 @@ def _coarser(terrain: Terrain, scale: Scale, seed: int, runner: Runner) -> list[
     return found
 
 
-def _evidence(terrain: Terrain, split: Split, least: float = WORTHWHILE) -> dict[str, float]:
+def _evidence(regional: Regions, split: Split, least: float = WORTHWHILE) -> dict[str, float]:
     """Empty unless the regions' significant splits together make a scale that matters."""
     saving = float(split.saving[split.significant].sum())
-    edges = terrain.weight.sum() / (2 * terrain.dispersion)
+    edges = regional.weight.sum() / (2 * regional.dispersion)
     return {"description_length": saving} if saving > least * edges else {}
 
 

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
-from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.graph import BlockGraph
-from mesograph.distributed_algos.multilevel.count import with_count
-from mesograph.distributed_algos.multilevel.level import (
+from mesograph.distributed_algos.graph.blocks import BlockGraph
+from mesograph.distributed_algos.graph.components import largest_first
+from mesograph.distributed_algos.leiden.count import with_count
+from mesograph.distributed_algos.leiden.level import (
     Level,
     Objective,
     first_level,
@@ -16,16 +16,16 @@ from mesograph.distributed_algos.multilevel.level import (
     inner_weights,
     quality,
 )
-from mesograph.distributed_algos.multilevel.optimiser import optimise
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.leiden.optimiser import optimise
 from mesograph.distributed_algos.scales.description import least_saving, saving_of
+from mesograph.distributed_algos.scales.regions import Regions, component_regions, label_of_groups
 from mesograph.distributed_algos.scales.scale import Scale, Scales
+from mesograph.distributed_algos.scales.spectral_evidence import EMBEDDING_RESIDUAL, SpectralEvidence
 from mesograph.distributed_algos.scales.split import mixed
-from mesograph.distributed_algos.scales.survey import EMBEDDING_RESIDUAL, Surveyor
-from mesograph.distributed_algos.scales.terrain import Terrain, label_of_groups, whole_terrain
 from mesograph.distributed_algos.scales.tiers import by_tiers
 from mesograph.distributed_algos.spectral.kmeans import coverage
 from mesograph.distributed_algos.spectral.matrices import Matrix
+from mesograph.engine.runner import Runner
 
 WIDE_GAP = 0.25  # of the widest one's width
 # A gap that only cuts off dangling groups gives a small share of the optimiser's modularity. One that is not
@@ -36,18 +36,18 @@ NARROW_COVER = 1 / 3  # of the nodes: eigenvectors that sit on fewer say too lit
 TIE = 1e-6  # of a component's weight
 
 
-def is_significant(terrain: Terrain, labels: Ids, runner: Runner) -> bool:
+def is_significant(regional: Regions, labels: Ids, runner: Runner) -> bool:
     """Whether the partition shortens the description of some component, or is made of telling components."""
-    saving = saving_of(terrain, labels, runner)
-    return bool(saving.max() > least_saving(len(saving))) or components_stand_out(terrain, labels)
+    saving = saving_of(regional, labels, runner)
+    return bool(saving.max() > least_saving(len(saving))) or components_stand_out(regional, labels)
 
 
-def components_stand_out(terrain: Terrain, labels: Ids) -> bool:
+def components_stand_out(regional: Regions, labels: Ids) -> bool:
     """Whether these are the components, and keeping the edges inside saves more than naming them costs."""
-    sizes, weight = np.bincount(terrain.region), terrain.weight.sum()
+    sizes, weight = np.bincount(regional.region), regional.weight.sum()
     if not weight or labels.max() + 1 != len(sizes) or sizes[0] >= LOPSIDED * len(labels):
         return False
-    saved = -weight / (2 * terrain.dispersion) * np.log(((terrain.weight / weight) ** 2).sum())
+    saved = -weight / (2 * regional.dispersion) * np.log(((regional.weight / weight) ** 2).sum())
     return bool(saved + (sizes * np.log(sizes / sizes.sum())).sum() > least_saving(1))
 
 
@@ -67,8 +67,8 @@ def whole_where_tied(level: Level, labels: Ids, component: Ids, resolution: floa
 
 
 def _judged(level: Level, component: Ids, scale: Scale, runner: Runner) -> Scales:
-    terrain = whole_terrain(level, component, runner)[0]
-    return Scales([scale], 0, is_significant(terrain, scale.labels, runner))
+    regional = component_regions(level, component, runner)[0]
+    return Scales([scale], 0, is_significant(regional, scale.labels, runner))
 
 
 def multilevel_scales(
@@ -109,14 +109,16 @@ def spectral_scales(
     )
 
 
-def _spectral_count(surveyor: Surveyor, level: Level, component: Ids, k: int) -> tuple[Ids, tuple[str, ...]]:
+def _spectral_count(
+    spectral: SpectralEvidence, level: Level, component: Ids, k: int
+) -> tuple[Ids, tuple[str, ...]]:
     """`k` communities from the embedding, or with a note from the optimiser."""
-    seed, runner = surveyor.seed, surveyor.runner
-    if k <= surveyor.components:
+    seed, runner = spectral.seed, spectral.runner
+    if k <= spectral.components:
         return largest_first(component), ()
-    if surveyor.can_embed(k) and k < level.nodes:
-        covered = coverage(surveyor.solve(k - 1, EMBEDDING_RESIDUAL), runner)
-        labels = surveyor.clustered(k, level)
+    if spectral.can_embed(k) and k < level.nodes:
+        covered = coverage(spectral.solve(k - 1, EMBEDDING_RESIDUAL), runner)
+        labels = spectral.clustered(k, level)
         if labels.max() + 1 >= k:
             if covered >= NARROW_COVER:
                 return labels, ()
@@ -135,10 +137,10 @@ def _spectral_count(surveyor: Surveyor, level: Level, component: Ids, k: int) ->
 def _better_than(labels: Ids, level: Level, component: Ids, k: int, seed: int, runner: Runner) -> Ids | None:
     """The optimiser's `k` communities, if they have a shorter description. Modularity would favour halves."""
     with runner.stage("communities"):
-        terrain = whole_terrain(level, component, runner)[0]
+        regional = component_regions(level, component, runner)[0]
 
         def saving(partition: Ids) -> float:
-            return float(saving_of(terrain, partition, runner).sum())
+            return float(saving_of(regional, partition, runner).sum())
 
         rival = with_count(level, k, seed, runner, judge=saving)
         return rival if rival.max() + 1 >= k and saving(rival) > saving(labels) else None
@@ -147,14 +149,14 @@ def _better_than(labels: Ids, level: Level, component: Ids, k: int, seed: int, r
 def _spectral(
     graph: BlockGraph, component: Ids, runner: Runner, seed: int, k: int | None, matrix: Matrix
 ) -> Scales:
-    surveyor = Surveyor(graph, component, matrix, seed, runner)
+    spectral = SpectralEvidence(graph, component, matrix, seed, runner)
     level = first_level(graph, "modularity", runner)
     if k is not None:
-        labels, notes = _spectral_count(surveyor, level, component, k)
+        labels, notes = _spectral_count(spectral, level, component, k)
         found = _judged(level, component, Scale(labels, {"requested": k}), runner)
-        return found._replace(notes=notes, survey=surveyor.survey())
+        return found._replace(notes=notes, spectra=spectral.spectra())
 
-    marked = surveyor.scales_besides([], level, WIDE_GAP, insist=True)
+    marked = spectral.scales_besides([], level, WIDE_GAP, insist=True)
     with runner.stage("communities"):
         labels = whole_where_tied(level, optimise(level, 1.0, seed, runner), component, 1.0, runner)
         plain = Scale(labels, {"multilevel": 1.0})
@@ -162,14 +164,14 @@ def _spectral(
         marked = [scale for scale in marked if quality(level, scale.labels, 1.0, runner) > FAIR_SHARE * best]
     if marked:
         order = sorted(range(len(marked)), key=lambda index: marked[index].count)
-        return Scales([marked[index] for index in order], order.index(0), True, survey=surveyor.survey())
+        return Scales([marked[index] for index in order], order.index(0), True, spectra=spectral.spectra())
 
     # A small graph has gaps as wide by chance, so there the paper's rule is all that there is to go by.
-    for gap in [] if surveyor.widest() else surveyor.gaps[:1]:
-        scale = Scale(surveyor.clustered(gap.communities, level), {"eigengap": gap.width})
+    for gap in [] if spectral.widest() else spectral.gaps[:1]:
+        scale = Scale(spectral.clustered(gap.communities, level), {"eigengap": gap.width})
         judged = _judged(level, component, scale, runner)
         share = FAIR_SHARE if judged.significant else CLOSE_SHARE
         if quality(level, scale.labels, 1.0, runner) > share * best:
-            return judged._replace(survey=surveyor.survey())
+            return judged._replace(spectra=spectral.spectra())
     note = "No eigengap marks a scale, so this is the optimiser's partition at resolution 1."
-    return _judged(level, component, plain, runner)._replace(notes=(note,), survey=surveyor.survey())
+    return _judged(level, component, plain, runner)._replace(notes=(note,), spectra=spectral.spectra())

@@ -3,10 +3,18 @@
 from typing import NamedTuple
 
 from mesograph.distributed_algos.arrays import Ids
-lazy from mesograph.distributed_algos.scales.survey import Survey
+from mesograph.distributed_algos.spectral.density import Density
+from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs
+from mesograph.distributed_algos.spectral.gaps import Gap
 
 # Two scales are told apart only if one has this many times the other's communities.
 DISTINCT = 1.4
+
+
+class Spectra(NamedTuple):
+    density: Density | None
+    pairs: Eigenpairs | None
+    gaps: list[Gap]
 
 
 class Scale(NamedTuple):
@@ -23,7 +31,7 @@ class Scales(NamedTuple):
     recommended: int
     significant: bool
     notes: tuple[str, ...] = ()
-    survey: Survey | None = None
+    spectra: Spectra | None = None
 
     @property
     def labels(self) -> list[Ids]:

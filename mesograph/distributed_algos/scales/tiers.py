@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Ids
-from mesograph.distributed_algos.components import in_tiny_component, largest_first
-from mesograph.distributed_algos.graph import BlockGraph, subgraph
-from mesograph.distributed_algos.multilevel.level import first_level
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.graph.blocks import BlockGraph, subgraph
+from mesograph.distributed_algos.graph.components import in_tiny_component, largest_first
+from mesograph.distributed_algos.leiden.level import first_level
+from mesograph.distributed_algos.scales.regions import component_regions
 from mesograph.distributed_algos.scales.scale import Scales
 from mesograph.distributed_algos.scales.split import best_split, mixed
-from mesograph.distributed_algos.scales.terrain import whole_terrain
+from mesograph.engine.runner import Runner
 
 SMALLEST_SPLIT = 4  # nodes: a smaller component is one community
 
@@ -42,8 +42,8 @@ def _split_tiny(graph: BlockGraph, component: Ids, left: Flags, seed: int, runne
         tier = left.copy()
         tier[left] = ~in_tiny_component(component[left])
         part, region = subgraph(graph, tier, runner), largest_first(component[tier])
-        terrain = whole_terrain(first_level(part, "modularity", runner), region, runner)[0]
-        split = best_split(terrain, seed, runner)
+        regional = component_regions(first_level(part, "modularity", runner), region, runner)[0]
+        split = best_split(regional, seed, runner)
         labels[tier] = labels.max() + 1 + mixed(split.significant[region], split.labels, region)
         left &= ~tier
     return labels

@@ -10,18 +10,18 @@ from functools import partial
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Floats, Ids, sum_by
-from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.multilevel.contraction import contract
-from mesograph.distributed_algos.multilevel.count import merge_down, natural_resolution
-from mesograph.distributed_algos.multilevel.level import Level, quality
-from mesograph.distributed_algos.multilevel.moves import move
-from mesograph.distributed_algos.multilevel.optimiser import ENOUGH_BACK, connected, cycle
-from mesograph.distributed_algos.partition import intersection, parents
-from mesograph.distributed_algos.runner import Runner
+from mesograph.distributed_algos.graph.components import largest_first
+from mesograph.distributed_algos.leiden.contraction import contract
+from mesograph.distributed_algos.leiden.count import merge_down, natural_resolution
+from mesograph.distributed_algos.leiden.level import Level, quality
+from mesograph.distributed_algos.leiden.moves import move
+from mesograph.distributed_algos.leiden.optimiser import ENOUGH_BACK, connected, cycle
+from mesograph.distributed_algos.partitions.profile import intersection, parents
 from mesograph.distributed_algos.scales.description import saving_of
+from mesograph.distributed_algos.scales.regions import Regions, insides, label_of_groups
 from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
 from mesograph.distributed_algos.scales.split import likeliest_moves
-from mesograph.distributed_algos.scales.terrain import Terrain, insides, label_of_groups
+from mesograph.engine.runner import Runner
 
 SHORTFALL = 0.003  # of modularity, against the fresh run
 TWIN, SAME_SCALE, NEW_SCALE = 1.15, 2.0, 4.0  # ratios of counts
@@ -31,18 +31,18 @@ CLEAN = 0.9
 
 
 class Updater:
-    """Repairs go by the planted partition's likelihood if there is a terrain, else by modularity."""
+    """Repairs go by the planted partition's likelihood if there are regions, else by modularity."""
 
     def __init__(
         self,
         level: Level,
-        terrain: Terrain | None,
+        regional: Regions | None,
         resolution: float | None,
         exact_count: bool,
         seed: int,
         runner: Runner,
     ) -> None:
-        self.level, self.terrain, self.resolution = level, terrain, resolution
+        self.level, self.regional, self.resolution = level, regional, resolution
         self.exact_count, self.seed, self.runner = exact_count, seed, runner
 
     def scales(self, fresh: Scales, earlier: list[Ids], recommended: int, changed: Flags) -> Scales:
@@ -78,17 +78,17 @@ class Updater:
         scales.sort(key=lambda scale: scale.count)
         position = next(index for index, scale in enumerate(scales) if scale is chosen)
         return fresh._replace(
-            scales=self._nested(scales, position) if self.terrain else scales, recommended=position
+            scales=self._nested(scales, position) if self.regional else scales, recommended=position
         )
 
     def _nested(self, scales: list[Scale], anchor: int) -> list[Scale]:
         """Make the scales nest exactly, leaving the one at `anchor` as it is."""
-        assert self.terrain is not None
+        assert self.regional is not None
         labels = [scale.labels for scale in scales]
         for index in range(anchor + 1, len(labels)):
             above, own = labels[index - 1], labels[index]
             strays = parents(own, above)[own] != above
-            inner = insides(self.terrain, above, self.runner)
+            inner = insides(self.regional, above, self.runner)
             rehomed = likeliest_moves(inner, intersection(above, own), self.seed, self.runner, strays).labels
             labels[index] = connected(self.level, rehomed, self.runner)
         for index in reversed(range(anchor)):
@@ -107,12 +107,12 @@ class Updater:
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
         """A scale that the fresh run passed over stays for as long as it shortens the description."""
-        if self.terrain is None:
+        if self.regional is None:
             return None
         labels = connected(
             self.level, self._moved(self._carried(earlier, fresh, changed), 1.0, changed), self.runner
         )
-        saving = float(saving_of(self.terrain, labels, self.runner).sum())
+        saving = float(saving_of(self.regional, labels, self.runner).sum())
         return Scale(labels, {"previous": saving}) if saving > 0 else None
 
     def _repaired(self, earlier: Ids, fresh: Ids, changed: Flags) -> Ids:
@@ -136,12 +136,12 @@ class Updater:
             reached = {at: quality(level, labels, at, runner) for at in floors}
             # After an upheaval, a higher modularity than the search's own means that the scale has drifted.
             drifted = (
-                self.terrain
+                self.regional
                 and changed.mean() > UPHEAVAL
                 and reached[1.0] > floors[1.0] + 2 * SHORTFALL * level.weight
             )
             good = all(reached[at] >= floor for at, floor in floors.items())
-            if good and not drifted and (self.terrain is None or _within(SAME_SCALE, labels, fresh)):
+            if good and not drifted and (self.regional is None or _within(SAME_SCALE, labels, fresh)):
                 return labels
         return fresh
 
@@ -167,9 +167,9 @@ class Updater:
         )
 
     def _moved(self, labels: Ids, resolution: float, waiting: Flags | None) -> Ids:
-        if self.terrain is not None:
+        if self.regional is not None:
             return likeliest_moves(
-                self.terrain, connected(self.level, labels, self.runner), self.seed, self.runner, waiting
+                self.regional, connected(self.level, labels, self.runner), self.seed, self.runner, waiting
             ).labels
         enough = ENOUGH_BACK * self.level.weight
         return move(

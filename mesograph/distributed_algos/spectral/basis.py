@@ -8,10 +8,10 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats
 from mesograph.distributed_algos.compiled import kernel, prefetch
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block, random_rows
 from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
+from mesograph.engine.runner import Held, Runner, hold
 
 TILE = 2048  # rows at a time, which then stay in the cache
 WELL_CONDITIONED = 0.03  # the least squared singular value that one more pass leaves orthonormal

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mesograph.distributed_algos.arrays import Floats
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.matrices import DENSE_NODES
 from mesograph.distributed_algos.spectral.operator import (
     WITH_CURRENT,
@@ -19,6 +18,7 @@ from mesograph.distributed_algos.spectral.operator import (
 )
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, random_rows
 from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.engine.runner import Held, Runner, hold
 
 COHESIVE = 0.5  # the paper reads each correlation eigenvalue above this as a cohesive group
 PLATEAU_DRIFT = 0.02  # the share by which the count may grow along a plateau

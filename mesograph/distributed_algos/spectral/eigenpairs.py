@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral import lanczos
 from mesograph.distributed_algos.spectral.basis import combined
 from mesograph.distributed_algos.spectral.density import Density, quadrature
@@ -16,11 +15,12 @@ from mesograph.distributed_algos.spectral.operator import Operator, Symmetric, d
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block
 from mesograph.distributed_algos.spectral.polynomial import choose_polynomial
 from mesograph.distributed_algos.spectral.ritz import selection
+from mesograph.engine.runner import Held, Runner, hold
 from mesograph.errors import RunError
 
 MAX_ITERATIONS = 2000
 MOST_PAIRS = 1000  # that are worth asking of Lanczos, whose time grows as their square
-SURVEY_STEPS = 5  # of the quadrature that places the polynomial, for each digit of the tolerance
+DENSITY_STEPS = 5  # of the quadrature that places the polynomial, for each digit of the tolerance
 DENSE_SHARE = 8  # a dense solve is also the quicker one for more than an eighth of the pairs
 # Shares of the term that an operator cancels: what rounding may leave of it in each precision.
 SINGLE_NOISE, DOUBLE_NOISE = 2e-6, 1e-10
@@ -85,7 +85,7 @@ def _lanczos_pairs(
 ) -> Eigenpairs:
     nodes, digits = int(operator.bounds[-1]), float(np.clip(-np.log10(tol), 2, 5))
     if density is None:
-        survey = quadrature(operator, runner, round(SURVEY_STEPS * digits), seed)
+        survey = quadrature(operator, runner, round(DENSITY_STEPS * digits), seed)
     else:
         survey = density._replace(levels=density.levels / operator.unit)
     norm = float(np.abs(survey.levels).max())

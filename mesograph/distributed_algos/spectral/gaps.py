@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats
-from mesograph.distributed_algos.runner import Held, Runner
-from mesograph.distributed_algos.spectral.chance import Bar, Chance, leverage_squares, spread_out
 from mesograph.distributed_algos.spectral.density import Density, Plateau
 from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs
+from mesograph.distributed_algos.spectral.null_spectrum import Bar, NullSpectrum, leverage_squares, spread_out
 from mesograph.distributed_algos.spectral.panels import Reals
+from mesograph.engine.runner import Held, Runner
 
 ROUNDING = 1e-9  # of |λ|max: eigenvalues closer than this are tied
 BESIDE = 0.2  # ln of the ratio of two counts that are one scale
@@ -27,7 +27,9 @@ class Gap(NamedTuple):
     counts_components: bool  # then it is no scale, and never significant
 
 
-def find_gaps(pairs: Eigenpairs, chance: Chance, components: int, runner: Runner, sign: int = 1) -> list[Gap]:
+def find_gaps(
+    pairs: Eigenpairs, chance: NullSpectrum, components: int, runner: Runner, sign: int = 1
+) -> list[Gap]:
     """The gaps among the positive eigenvalues, widest first; with a sign of −1, among the negative ones.
 
     Widths that the residuals could account for are ties, and no gaps.
@@ -47,7 +49,7 @@ def find_gaps(pairs: Eigenpairs, chance: Chance, components: int, runner: Runner
     return gaps
 
 
-def significant_plateaus(density: Density, chance: Chance, components: int, sign: int = 1) -> list[Gap]:
+def significant_plateaus(density: Density, chance: NullSpectrum, components: int, sign: int = 1) -> list[Gap]:
     """The gaps that the density shows, widest first. Their counts are estimates, unless it is exact."""
     gaps = [
         _judged(plateau, chance.bar(sign), components, sign)

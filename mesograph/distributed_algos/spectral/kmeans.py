@@ -14,10 +14,10 @@ lazy from dask_ml.cluster import KMeans
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.components import largest_first
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.components import largest_first
 from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs
 from mesograph.distributed_algos.spectral.panels import Reals
+from mesograph.engine.runner import Held, Runner, hold
 
 LEAST_SAMPLE, SAMPLE_PER_CENTRE = 10_000, 100
 START_WORK = 30_000_000  # points × centres × dimensions, in all starts

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.basis import combine, extend
 from mesograph.distributed_algos.spectral.operator import Symmetric
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, random_rows
 from mesograph.distributed_algos.spectral.polynomial import Polynomial
 from mesograph.distributed_algos.spectral.ritz import Pairs, leading, padded, ritz_pairs
 from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.engine.runner import Held, Runner, hold
 
 SPARE_PANELS = 4  # kept at a restart, beyond the wanted vectors
 NEW_PANELS = 8  # the fewest that are added between restarts

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats
-from mesograph.distributed_algos.graph import BlockGraph, Rows, strengths
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.spectral.operator import Block, Operator
 from mesograph.distributed_algos.spectral.panels import Reals
 from mesograph.distributed_algos.spectral.strips import scaled_strips
+from mesograph.engine.runner import Held, Runner, hold
 
 Matrix = Literal["correlation", "covariance"]
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held, Runner
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, write_panel
 from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
 from mesograph.distributed_algos.spectral.strips import Strip
+from mesograph.engine.runner import Held, Runner
 
 # The rows of `Panel.sums` after a recurrence: each column of the result times `current`, itself and F.
 WITH_CURRENT, WITH_ITSELF, WITH_FACTORS = 0, 1, slice(2, 4)

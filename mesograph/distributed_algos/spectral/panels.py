@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, aligned_bytes
-from mesograph.distributed_algos.graph import spans
-from mesograph.distributed_algos.runner import Held, Runner, hold
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.engine.runner import Held, Runner, hold
 
 Reals = NDArray[np.floating[Any]]  # in the operator's precision
 Pieces = list[Held[Reals]]  # vectors as columns, a piece for each block

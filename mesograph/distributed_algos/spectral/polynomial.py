@@ -11,11 +11,11 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebval
 
 from mesograph.distributed_algos.arrays import Floats
-from mesograph.distributed_algos.runner import Runner
 from mesograph.distributed_algos.spectral.density import Density
 from mesograph.distributed_algos.spectral.operator import Symmetric, recurrence
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces
 from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.engine.runner import Runner
 
 GROWTH = 0.75  # ln of the gain at the last wanted eigenvalue, for each digit; more wastes products
 LARGEST_GROWTH = 10.0  # ln of the gain at the first; more drowns the others in rounding

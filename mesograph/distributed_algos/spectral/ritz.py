@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Floats
-from mesograph.distributed_algos.runner import Held, Runner, hold
 from mesograph.distributed_algos.spectral.basis import combine, scatter, tiles
 from mesograph.distributed_algos.spectral.operator import Symmetric, recurrence
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, by_block
 from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.engine.runner import Held, Runner, hold
 
 
 class Pairs(NamedTuple):

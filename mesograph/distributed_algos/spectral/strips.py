@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.compiled import kernel, prefetch, weight_at
-from mesograph.distributed_algos.graph import Rows
+from mesograph.distributed_algos.graph.blocks import Rows
 from mesograph.distributed_algos.spectral.panels import Reals, aligned
 from mesograph.distributed_algos.spectral.simd import RUN, add_product, load, store
 

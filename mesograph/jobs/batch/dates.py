@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from functools import partial
 
 from mesograph.errors import InputError
-from mesograph.io.result_folder import STAGING, SUMMARY
+from mesograph.io.results.folder import STAGING, SUMMARY
 from mesograph.io.storage import locate
 
 PLACEHOLDER = re.compile(r"\{date(?:([+-]\d{1,5})d)?(?::([^{}]+))?\}")

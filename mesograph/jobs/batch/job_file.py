@@ -12,7 +12,7 @@ lazy from dask.utils import parse_bytes
 from mesograph.errors import InputError
 from mesograph.io.storage import redact
 from mesograph.jobs.batch.dates import check_placeholders, fill
-from mesograph.jobs.options import JOBS, InputOptions, Options, RunOptions, parse_settings, refuse_unknown
+from mesograph.options import JOBS, InputOptions, Options, RunOptions, parse_settings, refuse_unknown
 
 LATEST = "latest"
 PATH_OPTIONS = ("nodes", "previous", "work_dir")

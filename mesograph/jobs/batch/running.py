@@ -1,4 +1,4 @@
-"""Runs a job file, here or inside a batch system, or says what running it would do."""
+"""What running a job file takes, here or inside a batch system."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -10,25 +10,20 @@ from dask.utils import format_bytes, parse_bytes
 
 from mesograph.errors import InputError
 from mesograph.io import storage
-from mesograph.io.edges.files import find_files
-from mesograph.io.result_folder import find_summary
+from mesograph.io.readers.files import find_files
+from mesograph.io.results.folder import find_summary
 from mesograph.io.wording import counted
 from mesograph.jobs import memory
 from mesograph.jobs.batch import kubernetes, slurm
 from mesograph.jobs.batch.dates import latest_result
 from mesograph.jobs.batch.job_file import LATEST, JobFile, Plan
 from mesograph.jobs.fit import MemoryFit
-from mesograph.jobs.options import Settings, parse_settings
-from mesograph.jobs.session import check_job, is_done, run_job
+from mesograph.jobs.session import check_job, is_done
+from mesograph.options import Settings, parse_settings
 
 
-def run_here(job: JobFile, day: date) -> None:
-    run_job(*_resolve(job, day))
-
-
-def run_submitted(job: JobFile, day: date) -> None:
-    """Check first, so that a job which is wrong or already done does not queue for workers."""
-    plan = _resolve(job, day)
+def workers_for(job: JobFile, plan: Plan) -> AbstractContextManager[Any]:
+    """The client of a submitted job's workers. A job that is wrong or already done queues for none."""
     settings = parse_settings(plan.job, plan.options)
     workers: AbstractContextManager[Any] = nullcontext()
     if not _check(job, plan, settings):
@@ -36,13 +31,12 @@ def run_submitted(job: JobFile, day: date) -> None:
             workers = slurm.workers(job.cluster.slurm)
         elif job.cluster.kubernetes:
             workers = kubernetes.workers(job.cluster.kubernetes)
-    with workers as client:
-        run_job(*plan, client)
+    return workers
 
 
 def describe(job: JobFile, day: date) -> str:
     """The plan, after the checks that need no reading of all the edges. Nothing is written."""
-    plan = _resolve(job, day)
+    plan = resolve(job, day)
     settings = parse_settings(plan.job, plan.options)
     files = find_files(plan.edges)
     size = format_bytes(sum(file.size for file in files))
@@ -62,7 +56,7 @@ def describe(job: JobFile, day: date) -> str:
     return "\n".join(storage.redact(f"{name + ':':<12}{text}") for name, text in lines.items())
 
 
-def _resolve(job: JobFile, day: date) -> Plan:
+def resolve(job: JobFile, day: date) -> Plan:
     """The plan, with the latest earlier result looked up. The first run of a schedule has none."""
     plan = job.plan(day)
     if plan.options.get("previous") != LATEST:

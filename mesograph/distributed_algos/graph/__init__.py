@@ -1,0 +1,1 @@
+"""A numbered graph in blocks: building it, its components and its degrees."""

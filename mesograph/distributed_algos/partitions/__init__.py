@@ -1,0 +1,1 @@
+"""What can be said of partitions: their figures, their agreement, and which community follows which."""

@@ -1,0 +1,1 @@
+"""Rounds on threads and on Dask, checkpoints, and finding or starting a cluster."""

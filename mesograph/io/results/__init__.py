@@ -1,0 +1,1 @@
+"""Result folders, and the questions that their tables answer."""

@@ -1,0 +1,1 @@
+"""The tools besides the jobs."""

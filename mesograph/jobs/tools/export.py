@@ -1,0 +1,142 @@
+"""The graph of communities, or one community, as GraphML for Gephi."""
+
+import math
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mesograph.distributed_algos.arrays import Counts, Flags, Floats
+from mesograph.distributed_algos.graph.blocks import Rows
+from mesograph.engine.progress import Progress
+from mesograph.engine.runner import Held, Runner, hold
+from mesograph.errors import InputError
+from mesograph.io import storage
+from mesograph.io.graph import Graph, align
+from mesograph.io.result import Result, read_result
+from mesograph.io.results.aggregates import Aggregates, best_members
+from mesograph.io.results.graphml import graphml
+from mesograph.io.results.members import community_rows, scale_number
+from mesograph.jobs.cluster.threads import ThreadRunner
+from mesograph.jobs.placement import open_runner
+from mesograph.jobs.session import load_graph
+from mesograph.options import InputOptions, RunOptions, pick, validate
+
+MOST_ELEMENTS = 1_000_000  # nodes and edges, which NetworkX holds as Python objects
+SMALLER = "Choose a smaller community, or a finer --scale."
+
+
+def export(
+    result: Result | str | os.PathLike[str],
+    file: str | os.PathLike[str],
+    *,
+    scale: int | None = None,
+    top: int | None = None,
+    community: int | None = None,
+    edges: Any = None,
+    client: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> tuple[int, int]:
+    """Write the graph of the `top` largest communities or, given the `edges` again, that of one `community`.
+
+    The edges are read as they were for the result. Returns how many nodes and edges were written.
+    """
+    run = validate(RunOptions, {"quiet": True, **options}, "export")
+    result = result if isinstance(result, Result) else read_result(result)
+    scale, url = scale_number(result, scale), storage.absolute(file)
+    if (community is None) != (edges is None):
+        raise InputError("One community takes both --community and --edges, as a result holds no edge list.")
+    if top is not None and (top < 1 or community is not None):
+        raise InputError("--top takes a number from 1, and applies only to the graph of communities.")
+    _check_target(url, run.overwrite)
+    if community is None:
+        nodes, ties = _community_graph(Aggregates(result), scale, top)
+    else:
+        members = _members(result, scale, community)
+        with open_runner(run, client, progress=progress) as runner:
+            nodes, ties = _one_community(_read_again(edges, result, runner), members, runner)
+    text = graphml(nodes, ties, result.summary["input"]["directed"])
+    with storage.reaching(url, "write"):
+        storage.write_text(url, text)
+    return nodes.num_rows, ties.num_rows
+
+
+def _check_target(url: str, overwrite: bool) -> None:
+    shown = storage.redact(url)
+    if not url.lower().endswith(".graphml"):
+        raise InputError(f"{shown} would be GraphML. Give a name that ends in .graphml.")
+    if storage.exists(url) and not overwrite:
+        raise InputError(f"{shown} exists. Add --overwrite to replace it.")
+
+
+def _read_again(edges: Any, result: Result, runner: ThreadRunner) -> Graph:
+    # The result has the labels, so the table of nodes that gave them need not still be there.
+    options = {} if isinstance(edges, Graph) else {**result.summary["options"], "nodes": None}
+    graph = load_graph(edges, pick(InputOptions, options), runner)
+    given, expected = graph.summary, result.summary["input"]
+    if not all(math.isclose(given[key], expected[key]) for key in ("edges", "total_weight", "directed")):
+        raise InputError(
+            f"These are {given['edges']:,} edges of weight {given['total_weight']:g}, and the result has "
+            f"{expected['edges']:,} of {expected['total_weight']:g}. Give the input it was computed from."
+        )
+    return graph
+
+
+def _check_size(elements: int, remedy: str) -> None:
+    if elements > MOST_ELEMENTS:
+        raise InputError(f"That is over {MOST_ELEMENTS:,} nodes and edges, too many to draw. {remedy}")
+
+
+def _community_graph(aggregates: Aggregates, scale: int, top: int | None) -> tuple[pa.Table, pa.Table]:
+    remedy = "Keep the largest communities with --top, or choose a coarser --scale."
+    count = aggregates.summary["scales"][scale - 1]["communities"]
+    _check_size(count := min(count, top or count), remedy)
+    table = aggregates.largest(scale, count)
+    kept = table["community"].combine_chunks()
+    ties: list[pa.Table] = []
+    for part in aggregates.rows("community_edges", scale):
+        source, target = pc.field("from_community"), pc.field("to_community")
+        part = part.select(["from_community", "to_community", "weight", "expected"])
+        ties.append(part.filter((source != target) & source.isin(kept) & target.isin(kept)))
+        _check_size(count + sum(map(len, ties)), remedy)
+    labels = [": ".join(map(str, [row["community"], *best_members(row)[:1]])) for row in table.to_pylist()]
+    table = table.drop_columns(["community", "recommended"]).add_column(0, "community", kept)
+    return table.append_column("label", pa.array(labels)), pa.concat_tables(ties)
+
+
+def _members(result: Result, scale: int, community: int) -> pa.Table:
+    table = community_rows(result, scale, community)
+    if not table.num_rows:
+        raise InputError(f"There is no community {community} at scale {scale}. See communities.parquet.")
+    _check_size(table.num_rows, SMALLER)
+    return table
+
+
+def _one_community(graph: Graph, members: pa.Table, runner: Runner) -> tuple[pa.Table, pa.Table]:
+    keys = [name for name in ("node", "side") if name in members.column_names]
+    numbered = members.select(keys).append_column("row", pa.array(np.arange(members.num_rows)))
+    row = align(graph, [runner.share(numbered)], ["row"], runner)["row"]
+    pieces = runner.map(partial(_edges_among, runner.share(row >= 0)), graph.structure.blocks)
+    _check_size(members.num_rows + sum(count for count, _ in pieces), SMALLER)
+    source, target, weight = map(np.concatenate, zip(*(piece.get() for _, piece in pieces), strict=True))
+
+    ids = members["node"].cast(pa.string())
+    columns = {name: members[name] for name in members.column_names if name != "node"}
+    columns["label"] = pc.coalesce(columns.get("label", ids).cast(pa.string()), ids)
+    if "side" in columns:
+        ids = pc.binary_join_element_wise(columns["side"].cast(pa.string()), ids, ":")
+    ties = {"source": ids.take(row[source]), "target": ids.take(row[target]), "weight": weight}
+    return pa.table({"id": ids, **columns}), pa.table(ties)
+
+
+def _edges_among(shared: Held[Flags], block: Held[Rows]) -> tuple[int, Held[tuple[Counts, Counts, Floats]]]:
+    rows, inside = block.get(), shared.get()
+    entry = np.flatnonzero(np.repeat(inside[rows.nodes], np.diff(rows.indptr)) & inside[rows.indices])
+    source, target = rows.first + np.searchsorted(rows.indptr, entry, "right") - 1, rows.indices[entry]
+    weight = rows.weights[entry] if len(rows.weights) else np.ones(len(entry))
+    once = weight > 0 if len(rows.reverse) else source <= target
+    return int(once.sum()), hold((source[once], target[once].astype(np.int64), weight[once]))
