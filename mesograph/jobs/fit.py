@@ -3,15 +3,13 @@
 import math
 from typing import Any
 
-lazy from distributed.system import memory_limit
-
+from mesograph.engine.machine import memory_limit
 from mesograph.errors import InputError
 from mesograph.io.graph import Graph
 from mesograph.jobs.memory import GraphSize, estimate, guess_size, size_of
 from mesograph.options import InputOptions
 
 ERROR_OF_ESTIMATE = 1.3
-ALWAYS_FITS = 1 << 31  # below this, asking what the machine has takes too large a share of the time
 FEWEST_NODES = 0.1  # of those guessed from the rows, so that a log with many repeats is not refused wrongly
 TINY_ROWS = 10_000
 ROUNDED_TO = 100_000_000
@@ -45,9 +43,10 @@ class MemoryFit:
             )
 
     def check_process(self, threads: int) -> None:
-        if self._size is None or (need := estimate(self._job, self._size, threads)).peak < ALWAYS_FITS:
+        if self._size is None:
             return
-        if need.peak > ERROR_OF_ESTIMATE * (limit := _machine_bytes()):
+        need = estimate(self._job, self._size, threads)
+        if need.peak > ERROR_OF_ESTIMATE * (limit := memory_limit()):
             raise InputError(
                 f"{self._needs(need.peak)} in one process, and there is {limit / 1e9:.2f} GB.\n"
                 "With --workers or --scheduler, blocks spill to the work directory, "
@@ -56,10 +55,6 @@ class MemoryFit:
 
     def _needs(self, size: int) -> str:
         return f"`{self._job}` on this input needs an estimated {size / 1e9:.2f} GB"
-
-
-def _machine_bytes() -> int:
-    return int(memory_limit())
 
 
 def _shown(size: int) -> str:

@@ -162,8 +162,7 @@ def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(run, line, cause):
 
 
 def test_a_job_too_large_for_this_process_is_refused(run, monkeypatch):
-    monkeypatch.setattr(fit, "ALWAYS_FITS", 0)
-    monkeypatch.setattr(fit, "_machine_bytes", lambda: 10**8)
+    monkeypatch.setattr(fit, "memory_limit", lambda: 10**8)
     status, _, err = run("communities edges.parquet out")
     assert status == 2
     assert re.search(r"(?s)needs an estimated .* GB in one process.*--workers", err)

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta
 from typing import Any
 
-from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 
+from mesograph.engine.machine import cpu_count
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.readers.files import find_files
@@ -90,7 +90,7 @@ def _check(job: JobFile, plan: Plan, settings: Settings) -> bool:
     if allocation := job.cluster.slurm or job.cluster.kubernetes:
         fit.check_worker(parse_bytes(allocation.memory), allocation.threads)
     elif run.workers is None and run.scheduler is None:
-        fit.check_process(run.threads or CPU_COUNT)
+        fit.check_process(run.threads or cpu_count())
     return False
 
 
@@ -107,7 +107,7 @@ def _memory(job: JobFile, plan: Plan, settings: Settings) -> str:
     if size is None:
         return "not known until this format is read: see `mesograph stats`"
     allocation = job.cluster.slurm or job.cluster.kubernetes
-    threads = allocation.threads if allocation else settings.run.threads or CPU_COUNT
+    threads = allocation.threads if allocation else settings.run.threads or cpu_count()
     estimate = memory.estimate(plan.job, size, threads)
     return (
         f"about {format_bytes(estimate.peak)} in one process, or at least "
