@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -25,6 +26,7 @@ from mesograph.jobs.batch.waiting import await_workers
 
 LOG = "mesograph-%j.log"
 WORKER_LOG = "mesograph-worker-%j.log"
+UNFINISHED = ("COMPLETING", "STAGE_OUT")
 # Dask's status pages have no login, so they stay on each node's loopback.
 PRIVATE_PAGES = "127.0.0.1:0"
 # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
@@ -87,7 +89,36 @@ def submit(script: str, logs: Path, wait: bool) -> int:
             raise
     if not job_id:
         raise RunError("Slurm refused the job, for the reason above. Check [cluster.slurm] in the job file.")
-    return status
+    if not wait:
+        return status
+    # sbatch passes on the job's exit code, which stays 0 if the job never started.
+    state = _final_state(answer)
+    if state == "COMPLETED":
+        return 0
+    if status and state in ("FAILED", None):
+        return status
+    ending = f"ended as {state}" if state else "ended, and neither `squeue` nor `sacct` can say how"
+    raise RunError(f"Slurm job {job_id} {ending}. Submit it again with the same --date to go on.")
+
+
+def _final_state(answer: str) -> str | None:
+    job_id, _, cluster = answer.strip().partition(";")
+    job = ["--noheader", f"--jobs={job_id}", *([f"--clusters={cluster}"] if cluster else [])]
+    while (state := _last_line("squeue", *job, "--states=all", "--format=%T")) in UNFINISHED:
+        time.sleep(1)
+    # The controller forgets a job some minutes after its end.
+    state = state or _last_line("sacct", *job, "--allocations", "--parsable2", "--format=State")
+    return state.partition(" ")[0] or None
+
+
+def _last_line(*command: str) -> str:
+    if shutil.which(command[0]) is None:
+        return ""
+    return (
+        subprocess.run(command, capture_output=True, text=True, check=False)
+        .stdout.strip()
+        .rpartition("\n")[2]
+    )
 
 
 def _job_id(answer: str) -> str:

@@ -94,6 +94,15 @@ def test_a_refused_job_is_an_error_with_its_reason(slurm, folder, setting, statu
     assert "Traceback" not in errors
 
 
+def test_wait_fails_for_a_job_that_was_cancelled_in_the_queue(slurm, folder):
+    submission = submit(slurm, folder, JOB + 'sbatch = ["--hold"]')
+    until(lambda: slurm.jobs("--states=pending"))
+    slurm.ask("scancel", "--name=mesograph-communities")
+    errors = submission.communicate(timeout=60)[1]
+    assert submission.returncode == 1
+    assert "ended as CANCELLED" in errors
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_job_behind(slurm, folder, stop):
     # The node has room for one of these workers, so the other stays queued and the driver keeps waiting.
