@@ -7,15 +7,18 @@ import json
 import os
 import random
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Self
+from pathlib import Path
+from typing import Self
 
 import psutil
 
 from mesograph.errors import InputError, RunError
 from mesograph.io import storage
+from mesograph.io.outages import retried
 
 PREFIX = ".mesograph-claim-"
 RENEW_SECONDS = 3.0
@@ -54,7 +57,9 @@ class Claim:
 
     def confirm(self) -> None:
         """Call before a step that must not be shared: a run that stalled may have lost its claim."""
-        if not storage.exists(self._url):
+        with storage.reaching(self.folder, "write to"):
+            held = storage.exists(self._url)
+        if not held:
             raise RunError(
                 f"{storage.redact(self.folder)} was removed or taken over by another run while this one "
                 "stalled. Nothing was published; run the command again."
@@ -75,7 +80,7 @@ class Claim:
 
     def _write(self) -> None:
         owner = {"host": socket.gethostname(), "pid": os.getpid(), "began": psutil.Process().create_time()}
-        storage.write_text(self._url, json.dumps({**owner, "renewed": time.time()}))
+        _write_in_place(self._url, json.dumps({**owner, "pid_scope": _pid_scope(), "renewed": time.time()}))
 
     def _renew(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
@@ -85,33 +90,62 @@ class Claim:
 
     def _rival(self) -> str | None:
         """The owner of another claim that still holds. Those that have lapsed are removed."""
-        names = [name for name in storage.names_in(self.folder) if name.startswith(PREFIX)]
-        for name in names:
+        for name in storage.names_in(self.folder):
             url = f"{self.folder}/{name}"
-            if url != self._url and name.endswith(".json"):
-                if owner := _living_owner(url):
-                    return owner
-                for leftover in names:
-                    if name in (leftover, storage.draft_of(leftover)):
-                        storage.remove(f"{self.folder}/{leftover}")
+            if name.startswith(PREFIX) and url != self._url:
+                with suppress(FileNotFoundError):
+                    if owner := _living_owner(url):
+                        return owner
+                    storage.remove(url)
         return None
 
 
-def _living_owner(url: str) -> str | None:
+@retried
+def _write_in_place(url: str, text: str) -> None:
+    """Some storage cannot rename over a file, and a claim must never be absent."""
+    with storage.create(url) as file:
+        file.write(text.encode())
+
+
+def _pid_scope() -> str:
+    """Equal for processes that see each other under the same pids. Containers can share a host's name."""
+    if sys.platform != "linux":
+        return f"{socket.gethostname()} {psutil.boot_time():.0f}"
     try:
-        owner: dict[str, Any] = json.loads(storage.read_text(url))
-        name = f"process {owner['pid']} on {owner['host']}"
-        if owner["host"] == socket.gethostname():
-            process = psutil.Process(owner["pid"])
-            same = abs(process.create_time() - owner["began"]) < 2
-            return name if same and process.status() != psutil.STATUS_ZOMBIE else None
-        # On another machine, only a renewal shows that it lives. Watching for one needs no shared clock.
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        # /proc may hide other users' processes.
+        return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')} {os.getuid()}"
+    except OSError:
+        return storage.unique_name()
+
+
+def _living_owner(url: str) -> str | None:
+    text = storage.read_text(url)
+    try:
+        owner = json.loads(text)
+    except ValueError:  # it is being written, or its run was killed at that moment
+        return "whose claim is being written" if _is_renewed(url, text, LAPSE_SECONDS) else None
+    if owner.get("pid_scope") == _pid_scope():
+        lives = _is_running(owner["pid"], owner["began"])
+    else:
         long_dead = time.time() - owner["renewed"] > 20 * LAPSE_SECONDS
-        deadline = time.monotonic() + (2 * RENEW_SECONDS if long_dead else LAPSE_SECONDS)
-        while time.monotonic() < deadline:
-            time.sleep(RENEW_SECONDS / 3)
-            if json.loads(storage.read_text(url)) != owner:
-                return name
-    except FileNotFoundError, ValueError, psutil.NoSuchProcess:
-        pass
-    return None
+        lives = _is_renewed(url, text, 2 * RENEW_SECONDS if long_dead else LAPSE_SECONDS)
+    return f"process {owner['pid']} on {owner['host']}" if lives else None
+
+
+def _is_running(pid: int, began: float) -> bool:
+    try:
+        process = psutil.Process(pid)
+        return bool(abs(process.create_time() - began) < 2 and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _is_renewed(url: str, text: str, seconds: float) -> bool:
+    """Watching for a renewal needs no shared clock."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        time.sleep(RENEW_SECONDS / 3)
+        if storage.read_text(url) != text:
+            return True
+    return False

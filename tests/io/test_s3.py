@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from functools import partial
 
 import fsspec
 import networkx as nx
@@ -11,6 +12,7 @@ import toy_job
 
 import mesograph as mg
 from mesograph.cli.main import main
+from mesograph.io import storage
 from mesograph.jobs import session
 
 SECRET = "dummy-secret-that-must-not-leak"
@@ -110,3 +112,35 @@ def test_no_work_directory_is_guessed_beside_a_bucket(server, client):
     server.mkdir("results")
     with pytest.raises(mg.InputError, match="--work-dir"):
         mg.stats(nx.path_graph(3), out="s3://results", client=client)
+
+
+def test_many_files_are_deleted_in_few_requests(server, bucket, monkeypatch):
+    monkeypatch.setattr(storage, "S3_KEYS_PER_DELETE", 10)
+    doomed = [f"{bucket}/w[1]/{number}[a]" for number in range(25)]
+    server.pipe(dict.fromkeys([*doomed, f"{bucket}/w1/0a", f"{bucket}/w[1]x"], b"x"))
+    requests, call = [], type(server)._call_s3
+
+    async def counting(self, method, *arguments, **options):
+        requests.append(method)
+        return await call(self, method, *arguments, **options)
+
+    fs = storage.locate(bucket)[0]
+    monkeypatch.setattr(type(fs), "_call_s3", counting)
+    monkeypatch.setattr(fs, "call_s3", partial(fsspec.asyn.sync, fs.loop, counting, fs))
+    storage.remove_files([*doomed[:5], f"{bucket}/w[1]/absent"])
+    assert len(storage.files_under(f"{bucket}/w[1]")) == 20
+    storage.remove(f"{bucket}/w[1]")
+    assert [method for method in requests if "delete" in method] == ["delete_objects"] * 3
+    assert keys(server, bucket) == {"edges", "w1", "w[1]x"}
+
+
+def test_a_file_that_fails_half_way_leaves_the_earlier_one(bucket):
+    def write_half():
+        with storage.replacing(f"{bucket}/note") as file:
+            file.write(b"ha")
+            raise KeyboardInterrupt
+
+    storage.write_text(f"{bucket}/note", "whole")
+    with pytest.raises(KeyboardInterrupt):
+        write_half()
+    assert storage.read_text(f"{bucket}/note") == "whole"

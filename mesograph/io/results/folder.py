@@ -18,6 +18,7 @@ lazy import pyarrow.parquet as pq
 from mesograph.engine.runner import Held, Runner
 from mesograph.errors import InputError, RunError
 from mesograph.io import claim, storage
+from mesograph.io.outages import retried
 from mesograph.io.results.columns import described
 
 FORMAT_VERSION = 1
@@ -56,7 +57,8 @@ def is_whole(out: str) -> bool:
 
 def is_at_rest(out: str) -> bool:
     """Whether no run is writing to `out`, and none was killed while it did."""
-    return not any(name.startswith((STAGING, claim.PREFIX)) for name in storage.names_in(out))
+    with storage.reaching(out, "write to"):
+        return not any(name.startswith((STAGING, claim.PREFIX)) for name in storage.names_in(out))
 
 
 def _all_there(summary: Summary, *folders: str) -> bool:
@@ -91,7 +93,7 @@ def refuse_inside_result(url: str) -> None:
     """A folder there would keep that result from being replaced, or be deleted with it."""
     for folder in storage.parents(url):
         # Credentials often reach only the output's own prefix.
-        with storage.reaching(url, "write to"), suppress(OSError):
+        with storage.reaching(url, "write to"), suppress(PermissionError, IsADirectoryError):
             if _summary_in(folder) is not None:
                 raise InputError(
                     storage.redact(f"{url} is inside the result {folder}. Choose a folder outside it.")
@@ -100,13 +102,13 @@ def refuse_inside_result(url: str) -> None:
 
 def recover(out: str) -> None:
     """Under a claim: complete a publication that was cut short, and drop what was only half staged."""
-    found = find_summary(out)
-    if found is not None and found[1] != out:
-        _move_into_place(out, *found)
-    for folder in _stagings(out):
-        storage.remove(folder)
-    for name in filter(_is_report_draft, storage.names_in(out)):
-        storage.remove(f"{out}/{name}")
+    with storage.reaching(out, "write to"):
+        found = find_summary(out)
+        if found is not None and found[1] != out:
+            _move_into_place(out, *found)
+        for name in storage.names_in(out):
+            if name.startswith(STAGING) or _is_report_draft(name):
+                storage.remove(f"{out}/{name}")
 
 
 def publish(
@@ -168,19 +170,23 @@ def _write_tables(
 
 def _write_part(staging: str, created: str, name: str, path: str, part: Held[pa.Table]) -> dict[str, Any]:
     table = described(name, part.get()).replace_schema_metadata({CREATED: created})
+    return {"file": path, "rows": table.num_rows, "bytes": _write_parquet(f"{staging}/{path}", table)}
+
+
+@retried
+def _write_parquet(url: str, table: pa.Table) -> int:
     # A dictionary of values that hardly repeat only takes time.
     repeating = [column for column in table.column_names if column not in ("node", "label")]
-    with storage.create_in_folder(f"{staging}/{path}") as file:
+    with storage.create_in_folder(url) as file:
         pq.write_table(table, file, use_dictionary=repeating)
-        return {"file": path, "rows": table.num_rows, "bytes": file.tell()}
+        return int(file.tell())
 
 
 def _move_into_place(out: str, summary: Summary, staging: str) -> None:
     """Each step can be repeated, so this also completes an attempt that was killed."""
     files = _sizes(summary)
     stale = (set(summary["replaces"]) - set(files)) & set(storage.files_under(out))
-    for path in stale:
-        storage.remove(f"{out}/{path}")
+    storage.remove_files(f"{out}/{path}" for path in stale)
     for folder in {f"{out}/{path.partition('/')[0]}" for path in summary["replaces"] if "/" in path}:
         storage.remove_empty(folder, folder)
     for path in files.keys() & storage.files_under(staging):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ lazy import pyarrow.parquet as pq
 from mesograph.engine.runner import Held
 from mesograph.errors import InputError
 from mesograph.io import storage
+from mesograph.io.outages import retried
 from mesograph.io.results import folder as result_folder
 
 
@@ -22,16 +23,27 @@ class ParquetPart(NamedTuple):
     created: str  # likewise
 
     def get(self, columns: Sequence[str] | None = None) -> pa.Table:
+        @retried
+        def read(_url: str) -> pa.Table:
+            with self._open() as (_, reader):
+                return reader.read(columns)
+
+        with storage.reaching(self.url, "read"):
+            return read(self.url)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Any, pq.ParquetFile]]:
         fs, path = storage.locate(self.url)
         with (
-            storage.reaching(self.url, "read"),
             suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
             fs.open(path, "rb") as file,
         ):
-            if file.seek(0, os.SEEK_END) == self.size:
+            file.seek(0, os.SEEK_END)  # over SFTP this returns nothing
+            if file.tell() == self.size:
                 reader, created = pq.ParquetFile(file), self.created.encode()
                 if (reader.metadata.metadata or {}).get(result_folder.CREATED, created) == created:
-                    return reader.read(columns)
+                    yield file, reader
+                    return
         raise InputError(
             f"{storage.redact(self.url)} is missing, or is not the file that its summary describes. If the "
             "result was replaced after it was opened, read it again; otherwise run its job again."

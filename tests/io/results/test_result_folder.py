@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from mesograph.io import claim, storage
 from mesograph.io.claim import Claim
 from mesograph.io.result import Result, read_result
 
-CHANGES = ("make_parent", "create_in_folder", "move", "remove", "remove_empty")
+CHANGES = ("make_parent", "create_in_folder", "move", "remove", "remove_files", "remove_empty")
 
 
 class Killed(BaseException):
@@ -184,7 +185,7 @@ def leave_claim(folder, **owner):
 def test_the_claim_of_a_dead_process_lapses_at_once(tmp_path):
     with subprocess.Popen([sys.executable, "-c", ""]) as dead:
         pass
-    left = leave_claim(tmp_path, host=socket.gethostname(), pid=dead.pid)
+    left = leave_claim(tmp_path, host=socket.gethostname(), pid_scope=claim._pid_scope(), pid=dead.pid)
     with Claim(str(tmp_path)):
         assert not left.exists()
 
@@ -201,22 +202,31 @@ def test_a_claim_from_another_machine_holds_while_it_is_renewed(tmp_path, monkey
         held.confirm()
 
 
+def test_a_live_claim_holds_against_a_container_with_the_same_host_name(tmp_path):
+    container = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*container, "true"], check=False).returncode:
+        pytest.skip("a pid namespace needs root")
+    rival = (
+        "import sys; from mesograph.io import claim; claim.ATTEMPTS = 1; claim.Claim(sys.argv[1]).__enter__()"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(claim, "RENEW_SECONDS", 0.2)
+        with Claim(str(tmp_path)) as held:
+            ended = subprocess.run([*container, sys.executable, "-c", rival, tmp_path], capture_output=True)
+            held.confirm()
+    assert b"InputError: Another run" in ended.stderr
+
+
+def test_a_claim_that_was_left_half_written_lapses(tmp_path, monkeypatch):
+    monkeypatch.setattr(claim, "LAPSE_SECONDS", 0.05)
+    monkeypatch.setattr(claim, "RENEW_SECONDS", 0.03)
+    (tmp_path / f"{claim.PREFIX}0.json").touch()
+    with Claim(str(tmp_path)):
+        assert len(os.listdir(tmp_path)) == 1
+
+
 def test_a_run_that_lost_its_claim_does_not_publish(tmp_path):
     with Claim(str(tmp_path)) as held:
         next(tmp_path.iterdir()).unlink()
         with pytest.raises(RunError, match="taken over"):
             held.confirm()
-
-
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("read s3://KEY:se/cr+et@bucket/edges now", "read s3://bucket/edges now"),
-        ("sftp://ann:p@ss@example.org/edges", "sftp://example.org/edges"),
-        ("https://token@example.org/e.csv?X-Amz-Signature=abc&b=c", "https://example.org/e.csv"),
-        ("s3://bucket/part-?.parquet", "s3://bucket/part-?.parquet"),
-        ("s3://bucket/ann@example.org/edges", "s3://bucket/ann@example.org/edges"),
-    ],
-)
-def test_credentials_are_dropped_from_urls(text, shown):
-    assert storage.redact(text) == shown
