@@ -2,7 +2,7 @@
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
 metadata:
-  name: kubernetes-20270101
+  name: kubernetes-20270101-3fa9c1
 spec:
   job:
     spec:
@@ -84,7 +84,7 @@ spec:
         service:
           type: ClusterIP
           selector:
-            dask.org/cluster-name: kubernetes-20270101
+            dask.org/cluster-name: kubernetes-20270101-3fa9c1
             dask.org/component: scheduler
           ports:
           - name: tcp-comm

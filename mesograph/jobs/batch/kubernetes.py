@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -17,16 +18,15 @@ from mesograph.jobs.batch.job_file import LATEST, PATH_OPTIONS, JobFile, Kuberne
 from mesograph.jobs.batch.waiting import await_workers
 
 PORT = 8786
-# The operator adds 26 characters to name a worker, and the date takes 9, of the 63 allowed.
-LONGEST_NAME = 28
+# Of the 63 characters allowed, the operator adds 26 to name a worker, the date takes 9, and the suffix 7.
+LONGEST_NAME = 21
 
 
 def manifest(job: JobFile, kubernetes: Kubernetes, name: str, day: date) -> str:
     if not _mounted(job.directory, kubernetes):
         job = job.model_copy(update={"directory": "."})
     _check_reachable(job, kubernetes, day)
-    name = re.sub("^[^a-z]+", "", re.sub("[^a-z0-9]+", "-", name.lower()))[:LONGEST_NAME].rstrip("-")
-    name = f"{name or job.job}-{day:%Y%m%d}"
+    name = _submission_name(name, job, day)
 
     # Kubernetes would expand $(NAME) in an argument. Doubled, a dollar sign stands for itself.
     arguments = [argument.replace("$", "$$") for argument in job.run_arguments(day, "kubernetes")]
@@ -58,6 +58,15 @@ def manifest(job: JobFile, kubernetes: Kubernetes, name: str, day: date) -> str:
         "spec": {"job": {"spec": {**runner, "restartPolicy": "Never"}}, "cluster": {"spec": cluster}},
     }
     return str(yaml.safe_dump(document, sort_keys=False, width=110))
+
+
+def _submission_name(name: str, job: JobFile, day: date) -> str:
+    """New each time: the operator starts a job only when its object is created."""
+    name = re.sub("^[^a-z]+", "", re.sub("[^a-z0-9]+", "-", name.lower())).rstrip("-") or job.job
+    if len(name) > LONGEST_NAME:  # names of related jobs tend to differ at the end
+        half = LONGEST_NAME // 2
+        name = f"{name[:half].rstrip('-')}-{name[-half:].lstrip('-')}"
+    return f"{name}-{day:%Y%m%d}-{secrets.token_hex(3)}"
 
 
 def _check_reachable(job: JobFile, kubernetes: Kubernetes, day: date) -> None:

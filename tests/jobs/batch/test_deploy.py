@@ -56,7 +56,8 @@ def submit(tmp_path, capsys):
     return submit
 
 
-def test_the_example_dask_job_is_what_submit_prints(capsys, dask_job_schema):
+def test_the_example_dask_job_is_what_submit_prints(capsys, dask_job_schema, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda _: "3fa9c1")
     assert main(["submit", str(DEPLOY / "kubernetes.toml"), "--date", "2027-01-01"]) == 0
     example = yaml.safe_load((DEPLOY / "daskjob.yaml").read_text())
     assert yaml.safe_load(capsys.readouterr().out) == example
@@ -90,6 +91,27 @@ def test_a_manifests_runner_does_the_job_on_the_scheduler_it_is_given(
     assert main(expanded[1:]) == 0
     summary = mg.read_result(folder / "out").summary
     assert (summary["input"]["nodes"], summary["run"]["workers"]) == (150, 2)
+
+
+def test_each_submission_has_a_name_of_its_own(tmp_path, capsys):
+    names = []
+    for region in ("eu", "eu", "us"):
+        path = tmp_path / f"citations-communities-nightly-{region}.toml"
+        path.write_text((DEPLOY / "kubernetes.toml").read_text())
+        assert main(["submit", str(path), "--date", "2027-01-01"]) == 0
+        manifest = yaml.safe_load(capsys.readouterr().out)
+        names.append(manifest["metadata"]["name"])
+        service = manifest["spec"]["cluster"]["spec"]["scheduler"]["service"]
+        assert service["selector"]["dask.org/cluster-name"] == names[-1]
+        assert re.fullmatch(f"citations-nightly-{region}-20270101-[0-9a-f]{{6}}", names[-1])
+    assert len(set(names)) == 3
+
+
+@pytest.mark.parametrize(
+    "url", ["abfss://data@acct.dfs.core.windows.net/e", "hdfs://nn:8020/user/me@REALM/e"]
+)
+def test_an_at_sign_that_is_no_login_is_submitted_whole(submit, url):
+    assert url in submit("[cluster.slurm]", "--dry-run", edges=url)
 
 
 def test_a_slurm_script_hands_over_the_users_text_unchanged(submit, monkeypatch):
