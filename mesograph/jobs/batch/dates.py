@@ -1,13 +1,13 @@
 """Text that holds the run's date: `{date}`, `{date-7d}`, `{date:%Y/%m/%d}`."""
 
-import glob
 import re
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
-from functools import partial
+from functools import cache, partial
 
-from mesograph.errors import InputError
+from mesograph.errors import InputError, RunError
+from mesograph.io import storage
 from mesograph.io.results.folder import STAGING, SUMMARY
-from mesograph.io.storage import locate
 
 PLACEHOLDER = re.compile(r"\{date(?:([+-]\d{1,5})d)?(?::([^{}]+))?\}")
 LOOK_BACK_DAYS = 20 * 366
@@ -29,13 +29,32 @@ def _format(day: date, placeholder: re.Match[str]) -> str:
     return (day + timedelta(days=int(shift or 0))).strftime(layout or "%Y-%m-%d")
 
 
+def earlier_outputs(output: str, day: date) -> Iterator[str]:
+    """The folders that `output` gives for the days before `day`, latest first, other than `day`'s own."""
+    seen = {fill(output, day)}
+    for days in range(1, LOOK_BACK_DAYS):
+        if (folder := fill(output, day - timedelta(days=days))) not in seen:
+            seen.add(folder)
+            yield folder
+
+
 def latest_result(output: str, day: date) -> str | None:
-    """The latest whole result that a run before `day` left at `output`, other than in `day`'s own folder."""
-    storage, path = locate(output)
-    any_date = PLACEHOLDER.sub(lambda found: re.sub("[^/]+", "*", _format(day, found)), glob.escape(path))
+    """The latest whole result of an earlier day. It fails on a folder that it cannot list."""
+    if (dated := PLACEHOLDER.search(output)) is None:
+        return None
+    root = output[: output.rfind("/", 0, dated.start()) + 1]
+    names_in = cache(storage.names_in)
+    with storage.reaching(root, "look for the latest result in", RunError):
+        folders = earlier_outputs(output, day)
+        return next((folder for folder in folders if _holds_result(root, folder, names_in)), None)
+
+
+def _holds_result(root: str, folder: str, names_in: Callable[[str], list[str]]) -> bool:
+    at = root
+    for name in filter(None, folder.removeprefix(root).split("/")):
+        if name not in (".", "..") and name not in names_in(at):
+            return False
+        at += f"{name}/"
     # A run that was killed while publishing has given out its ids too. Its summary is still staged.
-    staged = {found.rsplit("/", 2)[0] for found in storage.glob(f"{any_date}/{STAGING}*/{SUMMARY}")}
-    results = staged | {found.rsplit("/", 1)[0] for found in storage.glob(f"{any_date}/{SUMMARY}")}
-    results.discard(fill(path, day))
-    earlier_days = (day - timedelta(days=days) for days in range(1, LOOK_BACK_DAYS))
-    return next((fill(output, earlier) for earlier in earlier_days if fill(path, earlier) in results), None)
+    places = [at, *(at + name for name in names_in(at) if name.startswith(STAGING))]
+    return any(SUMMARY in names_in(place) for place in places)

@@ -11,11 +11,11 @@ from mesograph.engine.machine import cpu_count
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.readers.files import find_files
-from mesograph.io.results.folder import find_summary
+from mesograph.io.results.folder import find_summary, plain
 from mesograph.io.wording import counted
 from mesograph.jobs import memory
 from mesograph.jobs.batch import kubernetes, slurm
-from mesograph.jobs.batch.dates import latest_result
+from mesograph.jobs.batch.dates import earlier_outputs, latest_result
 from mesograph.jobs.batch.job_file import LATEST, JobFile, Plan
 from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.session import check_job, is_done
@@ -69,11 +69,13 @@ def resolve(job: JobFile, day: date) -> Plan:
         return is_done(parse_settings(run.job, run.options), run.edges, run.out)
 
     with storage.reaching(plan.out, "read"):
-        latest = after(latest_result(job.path(job.output), day))
+        output = job.path(job.output)
+        latest = after(latest_result(output, day))
         found = find_summary(plan.out)
         if found is None or is_there(latest):
             return latest
-        followed = found[0]["options"].get("previous")
+        recorded = found[0]["options"].get("previous")  # without its credentials, so not to be opened
+        followed = next((url for url in earlier_outputs(output, day) if plain(url) == recorded), None)
         if followed and find_summary(followed) is None and is_there(after(followed)):
             return after(followed)  # which has been deleted since
     # An output without a date, or with only the month, holds an earlier day's result itself.

@@ -1,5 +1,6 @@
 """`mesograph run`."""
 
+import errno
 import json
 import shutil
 from datetime import date, datetime
@@ -8,9 +9,11 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 import mesograph as mg
 from mesograph.cli.main import main
+from mesograph.io import outages
 from mesograph.io.results.folder import STAGING
 from mesograph.jobs.batch.dates import fill, latest_result
 
@@ -96,6 +99,26 @@ def test_a_day_is_not_run_again_because_earlier_ones_were_deleted(run, tmp_path,
     for day in (4, 3):
         shutil.rmtree(tmp_path / f"out/2027-01-0{day}")
         assert (run(NIGHTLY + overwrite, 5), summary.read_text()) == (0, written)
+
+
+@pytest.mark.parametrize("unlisted", ["out", "out/2027-01-04"])
+@pytest.mark.parametrize("number", [errno.EIO, errno.EACCES])
+def test_a_failed_listing_is_not_taken_for_a_first_run(run, tmp_path, monkeypatch, capsys, unlisted, number):
+    for day in (3, 4):
+        (tmp_path / f"out/2027-01-0{day}").mkdir(parents=True)
+        (tmp_path / f"out/2027-01-0{day}/summary.json").touch()
+    list_folder = LocalFileSystem.ls
+
+    def failing(self, path, **options):
+        if path == str(tmp_path / unlisted):
+            raise OSError(number, "cannot list")
+        return list_folder(self, path, **options)
+
+    monkeypatch.setattr(outages, "PAUSES", [0])
+    monkeypatch.setattr(LocalFileSystem, "ls", failing)
+    assert run(NIGHTLY, 5) == 1
+    assert "cannot list" in capsys.readouterr().err
+    assert not (tmp_path / "out/2027-01-05").exists()
 
 
 @pytest.mark.parametrize("day", ["0001-01-01", "9999-12-31"])
