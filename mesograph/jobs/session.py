@@ -187,6 +187,7 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
         "follows": identity.follows,
         "options": _options(settings),
         "input": graph.summary,
+        "input_path": _local_path(workload.edges),
         "notes": [],
         "approximations": [],
         **outcome.summary,
@@ -196,6 +197,11 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
         "traffic": runner.traffic,
     }
     return Result(result_folder.plain(summary), outcome.tables)
+
+
+def _local_path(edges: Any) -> str | None:
+    is_local = isinstance(edges, str | os.PathLike) and storage.is_local(os.fspath(edges))
+    return storage.absolute(edges) if is_local else None
 
 
 def _solve(job: str, graph: Graph, options: JobOptions, runner: Runner) -> Outcome:

@@ -1,7 +1,7 @@
 """A summary, and tables in parts that are read when they are asked for."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -23,10 +23,15 @@ class ParquetPart(NamedTuple):
     created: str  # likewise
 
     def get(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return self.reading(lambda reader: reader.read(columns))
+
+    def reading[T](self, use: Callable[[Any], T]) -> T:
+        """What `use` makes of the open Parquet file."""
+
         @retried
-        def read(_url: str) -> pa.Table:
+        def read(_url: str) -> T:
             with self._open() as (_, reader):
-                return reader.read(columns)
+                return use(reader)
 
         with storage.reaching(self.url, "read"):
             return read(self.url)

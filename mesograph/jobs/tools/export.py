@@ -58,7 +58,7 @@ def export(
     else:
         members = _members(result, scale, community)
         with open_runner(run, client, progress=progress) as runner:
-            nodes, ties = _one_community(_read_again(edges, result, runner), members, runner)
+            nodes, ties = _one_community(read_again(edges, result, runner), members, runner)
     text = graphml(nodes, ties, result.summary["input"]["directed"])
     with storage.reaching(url, "write"):
         storage.write_text(url, text)
@@ -73,7 +73,8 @@ def _check_target(url: str, overwrite: bool) -> None:
         raise InputError(f"{shown} exists. Add --overwrite to replace it.")
 
 
-def _read_again(edges: Any, result: Result, runner: ThreadRunner) -> Graph:
+def read_again(edges: Any, result: Result, runner: ThreadRunner) -> Graph:
+    """The graph that `result` was computed from. Edges that give another graph are refused."""
     # The result has the labels, so the table of nodes that gave them need not still be there.
     options = {} if isinstance(edges, Graph) else {**result.summary["options"], "nodes": None}
     graph = load_graph(edges, pick(InputOptions, options), runner)
@@ -116,24 +117,31 @@ def _members(result: Result, scale: int, community: int) -> pa.Table:
     return table
 
 
-def _one_community(graph: Graph, members: pa.Table, runner: Runner) -> tuple[pa.Table, pa.Table]:
+def edges_among(graph: Graph, members: pa.Table, runner: Runner) -> tuple[Counts, Counts, Floats]:
+    """The edges between these nodes: the rows of `members` at their two ends, and their weights."""
     keys = [name for name in ("node", "side") if name in members.column_names]
     numbered = members.select(keys).append_column("row", pa.array(np.arange(members.num_rows)))
     row = align(graph, [runner.share(numbered)], ["row"], runner)["row"]
-    pieces = runner.map(partial(_edges_among, runner.share(row >= 0)), graph.structure.blocks)
+    pieces = runner.map(partial(_edges_of_block, runner.share(row >= 0)), graph.structure.blocks)
     _check_size(members.num_rows + sum(count for count, _ in pieces), SMALLER)
     source, target, weight = map(np.concatenate, zip(*(piece.get() for _, piece in pieces), strict=True))
+    return row[source], row[target], weight
 
+
+def _one_community(graph: Graph, members: pa.Table, runner: Runner) -> tuple[pa.Table, pa.Table]:
+    source, target, weight = edges_among(graph, members, runner)
     ids = members["node"].cast(pa.string())
     columns = {name: members[name] for name in members.column_names if name != "node"}
     columns["label"] = pc.coalesce(columns.get("label", ids).cast(pa.string()), ids)
     if "side" in columns:
         ids = pc.binary_join_element_wise(columns["side"].cast(pa.string()), ids, ":")
-    ties = {"source": ids.take(row[source]), "target": ids.take(row[target]), "weight": weight}
+    ties = {"source": ids.take(source), "target": ids.take(target), "weight": weight}
     return pa.table({"id": ids, **columns}), pa.table(ties)
 
 
-def _edges_among(shared: Held[Flags], block: Held[Rows]) -> tuple[int, Held[tuple[Counts, Counts, Floats]]]:
+def _edges_of_block(
+    shared: Held[Flags], block: Held[Rows]
+) -> tuple[int, Held[tuple[Counts, Counts, Floats]]]:
     rows, inside = block.get(), shared.get()
     entry = np.flatnonzero(np.repeat(inside[rows.nodes], np.diff(rows.indptr)) & inside[rows.indices])
     source, target = rows.first + np.searchsorted(rows.indptr, entry, "right") - 1, rows.indices[entry]
