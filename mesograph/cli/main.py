@@ -28,7 +28,7 @@ PURPOSES = {
     "spectrum": "Find the leading eigenpairs and the spectral density.",
     "stats": "Count degrees and components, and estimate each job's memory.",
 }
-OTHER_COMMANDS = ("compare", "generate", "report", "export", "run", "submit", "demo")
+OTHER_COMMANDS = ("compare", "generate", "report", "explore", "export", "run", "submit", "demo")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
