@@ -15,11 +15,11 @@ lazy from distributed import Client
 
 from mesograph.cli.jobs import run_shown
 from mesograph.cli.progress import showing_progress
+from mesograph.engine.threads import ThreadRunner
 from mesograph.errors import InputError
 from mesograph.io.graph import Graph
 from mesograph.io.result import Result, read_result
 from mesograph.io.storage import redact
-from mesograph.jobs.cluster.threads import ThreadRunner
 from mesograph.jobs.placement import Workload, open_runner
 from mesograph.jobs.session import load_graph
 from mesograph.options import InputOptions, RunOptions, pick, refuse_unknown
@@ -35,7 +35,7 @@ Out = str | os.PathLike[str] | None
 def read_graph(edges: Any, *, client: Client | None = None, **options: Any) -> Graph:
     """Number, merge and partition the edges once, for any number of jobs."""
     with _reading("read_graph", edges, client, options) as runner:
-        return load_graph(edges, pick(InputOptions, options), runner)
+        return runner.keep(load_graph(edges, pick(InputOptions, options), runner))
 
 
 def communities(edges: Any, *, out: Out = None, client: Client | None = None, **options: Any) -> Result:
@@ -61,7 +61,7 @@ def stats(edges: Any, *, out: Out = None, client: Client | None = None, **option
 def line_graph(edges: Any, *, client: Client | None = None, **options: Any) -> LineGraph:
     """The weighted line graph. Its `matrix` is a Dask array of sparse blocks, with a row for each link."""
     with _reading("line_graph", edges, client, options) as runner:
-        return build(load_graph(edges, pick(InputOptions, options), runner), runner)
+        return runner.keep(build(load_graph(edges, pick(InputOptions, options), runner), runner))
 
 
 def generate(kind: str, out: Out = None, *, client: Client | None = None, **options: Any) -> Benchmark:

@@ -68,9 +68,9 @@ class RunOptions(Options):
         allow_inf_nan=False,
         description="Seconds to wait for a scheduler, or for it to have workers.",
     )
-    work_dir: str | None = Field(None, description="A folder or URL for blocks and checkpoints.")
+    work_dir: str | None = Field(None, description="A folder or URL for checkpoints.")
     checkpoint_seconds: float | None = Field(
-        None, ge=0, description="Seconds between checkpoints. By default 2, or more where saving is slow."
+        None, ge=0, description="Seconds between checkpoints. By default 1, or more where saving is slow."
     )
     overwrite: bool = Field(False, description="Replace an earlier result.")
     quiet: bool = Field(False, description="Print nothing but errors.")

@@ -11,7 +11,7 @@ def cluster():
     import dask
     from distributed import LocalCluster
 
-    from mesograph.jobs.cluster.clients import LOCAL_SETTINGS
+    from mesograph.engine.cluster.clients import LOCAL_SETTINGS
 
     patience = "distributed.deploy.lost-worker-timeout"  # several tests kill workers
     with (

@@ -2,6 +2,7 @@
 
 import gc
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import networkx as nx
@@ -155,6 +156,19 @@ def test_blas_has_one_thread_in_a_round_and_its_own_after():
         before = threads()
         with open_runner(RunOptions(quiet=True, threads=2)) as runner:
             assert runner.map(threads, range(2)) == [{1}, {1}]
+        assert threads() == before
+
+
+def test_blas_has_one_thread_until_the_last_of_two_calls_ends():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2), ExitStack() as first:
+        before = threads()
+        first.enter_context(open_runner(RunOptions(threads=1)))
+        with open_runner(RunOptions(threads=1)):
+            first.close()
+            assert threads() == {1}
         assert threads() == before
 
 

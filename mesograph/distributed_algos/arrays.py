@@ -13,7 +13,6 @@ Singles = NDArray[np.float32]
 
 
 CHUNK = 1 << 18
-CACHE_LINE = 64
 
 
 def sum_by(labels: NDArray[Any], values: NDArray[Any], groups: int = 0) -> Floats:
@@ -24,10 +23,3 @@ def sum_by(labels: NDArray[Any], values: NDArray[Any], groups: int = 0) -> Float
             totals, labels[start : start + CHUNK], values[start : start + CHUNK].astype(float, copy=False)
         )
     return totals
-
-
-def aligned_bytes(size: int) -> NDArray[np.uint8]:
-    """Memory that starts on a cache line: a row that straddles two costs two scattered reads."""
-    room = np.empty(size + CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % CACHE_LINE
-    return room[start : start + size]

@@ -1,4 +1,4 @@
-"""Nested values as a JSON layout and a list of leaves, so that storing them needs no pickle."""
+"""Nested values: their leaves, their size, and a JSON layout so that storing them needs no pickle."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -6,6 +6,42 @@ from importlib import import_module
 from typing import Any, cast
 
 import numpy as np
+import pyarrow as pa
+
+SCALARS = (type(None), bool, int, float, str, slice, np.generic)
+
+
+def map_leaves[T](function: Callable[[Any], Any], value: T) -> T:
+    """A copy of the containers of `value`, with `function` applied to whatever else is not a scalar."""
+    if isinstance(value, dict):
+        return cast(T, {key: map_leaves(function, item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        items = [map_leaves(function, item) for item in value]
+        return cast(T, items if isinstance(value, list) else tuple.__new__(type(value), items))
+    return value if isinstance(value, SCALARS) else cast(T, function(value))
+
+
+def leaves_of(value: Any) -> list[Any]:
+    leaves: list[Any] = []
+    map_leaves(leaves.append, value)
+    return leaves
+
+
+def size_of(value: Any) -> int:
+    """The bytes of the arrays and tables in `value`."""
+    return sum(getattr(leaf, "nbytes", 0) for leaf in leaves_of(value))
+
+
+def table_bytes(table: pa.Table) -> pa.Buffer:
+    """Arrow's own stream format. A pickle of a slice would hold the whole table."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return sink.getvalue()
+
+
+def read_table(content: Any) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
 
 
 def flatten(value: Any, leaves: list[Any]) -> Any:
@@ -39,13 +75,6 @@ def unflatten(layout: Any, leaves: Sequence[Any]) -> Any:
         return slice(*values)
     plain = {"list": list, "tuple": tuple, "dict": dict}.get(kind)
     return plain(values) if plain else _named_tuple(kind, values)
-
-
-def map_leaves[T](function: Callable[[Any], Any], value: T) -> T:
-    """A copy of the containers of `value`, with `function` applied to each leaf."""
-    leaves: list[Any] = []
-    layout = flatten(value, leaves)
-    return cast(T, unflatten(layout, [function(leaf) for leaf in leaves]))
 
 
 def _named_tuple(name: str, values: list[Any]) -> tuple[Any, ...]:

@@ -1,8 +1,9 @@
 """How blocks are run. Algorithms see only `Runner`, `Held` and `hold`, on threads and on a cluster alike.
 
 An algorithm is a series of rounds. A round calls one function for each block. What the function returns
-goes to the driver, so it must be small; what it wraps in `hold` stays with the workers. Functions must be
-importable (or a `functools.partial` of one) and must not change their arguments.
+goes to the driver; what it wraps in `hold` stays with the workers, as a Dask future. Every held value that a
+row refers to is brought to its task. Functions must be importable (or a `functools.partial` of one), must
+not change their arguments, and must give the same result when Dask runs them again.
 """
 
 import time
@@ -11,12 +12,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 lazy import dask
 
+from mesograph.engine.nested import size_of
 lazy from mesograph.engine.progress import Progress
 
 
@@ -35,12 +38,16 @@ class InMemory[T]:
     def __init__(self, value: T) -> None:
         self.value = value
 
+    @property
+    def nbytes(self) -> int:
+        return size_of(self.value)
+
     def get(self) -> T:
         return self.value
 
 
 class Derived[T]:
-    """A value that is quicker to make from held ones, wherever it is asked for, than to store."""
+    """A value that is quicker to make from held ones, wherever it is asked for, than to keep."""
 
     def __init__(self, function: Callable[..., T], *arguments: Any) -> None:
         self._make = partial(function, *arguments)
@@ -50,10 +57,7 @@ class Derived[T]:
 
 
 def hold[T](value: T) -> Held[T]:
-    """Inside a round: keep `value` with the workers, and return a small reference to it.
-
-    On a cluster, those that the task returns are written to the work directory.
-    """
+    """Inside a round: keep `value` with the workers, and return a small reference to it."""
     return InMemory(value)
 
 
@@ -81,39 +85,21 @@ class Runner:
         self.seconds: dict[str, float] = {}
 
     def map[T](self, function: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
-        """One round, like the built-in `map`. Item `i` of every round goes to the same worker."""
-        return self.map_threads(partial(_each, function), *columns)
-
-    def map_threads[T](
-        self, function: Callable[[Iterator[Any]], Iterable[T]], *columns: Iterable[Any]
-    ) -> list[T]:
-        """One round in which each thread gets an iterator over its share of the rows.
-
-        `function` yields one result for each row, before it takes the next. It can set up scratch space once
-        for all of them, but a row's result must not depend on which rows share its thread.
-        """
+        """One round, like the built-in `map`. Rounds of one length send each row to the same worker."""
         rows = list(zip(*columns, strict=True))
         results: list[Any] = [None] * len(rows)
         waiting = iter(range(len(rows)))
 
         def thread() -> None:
-            taken: list[int] = []
-
-            def take() -> Iterator[Any]:
-                for index in waiting:
-                    taken.append(index)
-                    yield rows[index]
-
             try:
-                for result in function(take()):
-                    results[taken[-1]] = result
+                for index in waiting:
+                    results[index] = function(*rows[index])
             finally:
                 deque(waiting, maxlen=0)  # after a failure or Ctrl-C, the other threads take no more rows
 
         others = [self._threads.submit(thread) for _ in range(1, min(self.threads, len(rows)))]
         try:
-            if rows:
-                thread()
+            thread()
         finally:
             wait(others)  # or they would write on while the caller cleans up
         for other in others:
@@ -127,8 +113,7 @@ class Runner:
 
     def per_thread[T](self, blocks: Sequence[T]) -> list[Sequence[T]]:
         """A share of the blocks for each thread, for a `map` whose results merge the same in any grouping."""
-        threads = min(self.threads, len(blocks))
-        return [blocks[thread :: self.threads] for thread in range(threads)]
+        return [share for share in shares(blocks, self.threads) if share]
 
     def share[T](self, value: T) -> Held[T]:
         """Hand a value of the driver's to the workers. Anything as long as the nodes must go this way."""
@@ -151,10 +136,7 @@ class Runner:
 
     def drive[T](self, driver: Callable[[Runner], T], entries: int) -> T:
         """Run a driver of many rounds, inside one task if its graph is small."""
-        if entries >= self.alone_below:
-            return driver(self)
-        held: Held[T] = self.map(_drive_alone, [driver])[0]
-        return held.get()
+        return driver(self) if entries >= self.alone_below else self.map(_drive_alone, [driver])[0]
 
     def iterate[State](
         self, start: Callable[[], State], step: Callable[[State], State], done: Callable[[State], bool]
@@ -189,9 +171,11 @@ class Runner:
             self.progress.advance(note, fraction)
 
 
-def _each[T](function: Callable[..., T], rows: Iterator[Any]) -> Iterator[T]:
-    return (function(*row) for row in rows)
+def shares[T](rows: Sequence[T], count: int) -> list[Sequence[T]]:
+    """Runs of consecutive rows, so that neighbouring blocks lie together however many there are."""
+    ends = [-(-len(rows) * share // count) for share in range(count + 1)]
+    return [rows[first:last] for first, last in pairwise(ends)]
 
 
-def _drive_alone[T](driver: Callable[[Runner], T]) -> Held[T]:
-    return hold(driver(Runner()))
+def _drive_alone[T](driver: Callable[[Runner], T]) -> T:
+    return driver(Runner())

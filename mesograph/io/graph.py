@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-lazy import dask.dataframe as dd
 
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table, one_chunk
 from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, spans
 from mesograph.distributed_algos.graph.ids import Unfit, as_ids
 from mesograph.engine.runner import Derived, Held, Runner, hold
+from mesograph.io.frames import lazy_frame
 lazy from mesograph.io.sparse_array import sparse_row_blocks
 
 
@@ -33,7 +33,7 @@ class Graph(NamedTuple):
     @property
     def nodes(self) -> Any:
         """The id of each row of `adjacency`, as a Dask DataFrame."""
-        return dd.from_map(_names_frame, self.names, spans(self.structure.bounds))
+        return lazy_frame(self.names, np.diff(self.structure.bounds).tolist())
 
     def __repr__(self) -> str:
         kind = "directed" if self.structure.directed else "undirected"
@@ -54,10 +54,6 @@ class Graph(NamedTuple):
 
 def _csr(rows: Rows) -> tuple[NDArray[Any], ...]:
     return rows.weights if len(rows.weights) else np.ones(len(rows.indices)), rows.indices, rows.indptr
-
-
-def _names_frame(names: Held[pa.Table], span: slice) -> Any:
-    return names.get().to_pandas().set_axis(range(span.start, span.stop))
 
 
 class Coded(NamedTuple):

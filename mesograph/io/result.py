@@ -1,24 +1,22 @@
 """A job's answer: a summary, and tables that stay with the workers or in their files until asked for."""
 
 import os
-from collections.abc import Hashable, Sequence
-from functools import partial
+from collections.abc import Hashable
 from html import escape
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-lazy import dask
 lazy import dask.dataframe as dd
 lazy import pandas as pd
 
 from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.arrow import as_numpy
-from mesograph.engine.runner import Held, Runner
+from mesograph.engine.machine import cpu_count
+from mesograph.engine.runner import Runner
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.claim import Claim
+from mesograph.io.frames import lazy_frame
 from mesograph.io.results import folder as result_folder
 from mesograph.io.results.tables import ParquetPart, Tables
 lazy from mesograph.io.report.plots import Plots
@@ -49,7 +47,7 @@ class Result(Tables):
 
     def members(self, node: Hashable, *, side: int | None = None, scale: int | None = None) -> pd.DataFrame:
         """The rows of `nodes` for the community of `node` (an id, or else a label), best-connected first."""
-        return _frame(members(self, node, side, scale))
+        return members(self, node, side, scale).to_pandas()
 
     def to_sets(self, scale: int | None = None, *, primary: bool = False) -> list[set[Any]]:
         """The communities as sets of ids, as NetworkX takes them: for `overlap` a cover, unless `primary`.
@@ -65,7 +63,7 @@ class Result(Tables):
         with Claim(out) as claim:
             result_folder.recover(out)
             result_folder.check_replaceable(out, overwrite)
-            result_folder.publish(claim, self.summary, self.parts, Runner(os.cpu_count() or 1))
+            result_folder.publish(claim, self.summary, self.parts, Runner(cpu_count()))
             written = read_result(out)
         self.summary, self.location = written.summary, out
         if any(isinstance(parts[0], ParquetPart) for parts in self.parts.values()):
@@ -109,30 +107,3 @@ def read_result(out: str | os.PathLike[str]) -> Result:
         for name, written in summary["tables"].items()
     }
     return Result(summary, parts, out)
-
-
-def lazy_frame(parts: Sequence[Held[pa.Table]], rows: Sequence[int] | None = None) -> dd.DataFrame:
-    """A Dask DataFrame with these partitions. Given the `rows` of each, its index runs on across them."""
-    starts = accumulate(rows or [0] * len(parts), initial=0)
-    readers = [_FrameReader(part, start) for part, start in zip(parts, starts, strict=False)]
-    meta = _frame(parts[0].get()).iloc[:0].copy()  # a column's type can depend on whether it has nulls
-    with dask.config.set({"dataframe.convert-string": False}):  # or lists of nodes would turn into text
-        return dd.from_map(_FrameReader.read, readers, meta=meta, label="mesograph", enforce_metadata=False)
-
-
-class _FrameReader:
-    """A part for Dask, which would otherwise hash all of its content to name it."""
-
-    def __init__(self, part: Held[pa.Table], first_row: int) -> None:
-        self.part = part
-        self.first_row = first_row
-        self.__dask_tokenize__ = partial(str, storage.unique_name())
-
-    def read(self) -> pd.DataFrame:
-        frame = _frame(self.part.get())
-        frame.index += self.first_row
-        return frame
-
-
-def _frame(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas()

@@ -5,7 +5,6 @@ and with `csr_array` blocks `dot` is elementwise.
 """
 
 import operator
-import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -17,6 +16,7 @@ from dask.array.dispatch import concatenate_lookup, tensordot_lookup
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.graph.blocks import spans
+from mesograph.engine.collections import chunk_tasks
 from mesograph.engine.runner import Held
 
 ToCsr = Callable[[Any], tuple[Any, ...]]
@@ -109,16 +109,14 @@ concatenate_lookup.register(SparseBlock, _concatenate)
 
 def sparse_row_blocks(blocks: Sequence[Held[Any]], bounds: Counts, columns: int, to_csr: ToCsr) -> Any:
     """A matrix with a chunk for each block. `to_csr` turns a block into `(data, indices, indptr)`."""
-    name = f"sparse-rows-{uuid.uuid4().hex}"
     heights = tuple(span.stop - span.start for span in spans(bounds))
-    tasks = {
-        (name, at, 0): (partial(_load, block, to_csr, (height, columns)),)
-        for at, (block, height) in enumerate(zip(blocks, heights, strict=True))
-    }
+    name, tasks = chunk_tasks(
+        "matrix", [partial(_load, to_csr, (rows, columns)) for rows in heights], blocks, 0
+    )
     return da.Array(tasks, name, (heights, (columns,)), meta=SparseBlock((0, 0), dtype=np.float64))
 
 
-def _load(block: Held[Any], to_csr: ToCsr, shape: tuple[int, int]) -> SparseBlock:
-    matrix = SparseBlock(to_csr(block.get()), shape, np.float64, copy=True)
+def _load(to_csr: ToCsr, shape: tuple[int, int], block: Any) -> SparseBlock:
+    matrix = SparseBlock(to_csr(block), shape, np.float64, copy=True)
     matrix.eliminate_zeros()
     return matrix

@@ -11,7 +11,6 @@ from mesograph.options import InputOptions
 
 ERROR_OF_ESTIMATE = 1.3
 FEWEST_NODES = 0.1  # of those guessed from the rows, so that a log with many repeats is not refused wrongly
-TINY_ROWS = 10_000
 ROUNDED_TO = 100_000_000
 
 
@@ -24,10 +23,6 @@ class MemoryFit:
         if self._size is not None and self._size.guessed:
             self._size = self._size._replace(nodes=int(FEWEST_NODES * self._size.nodes), line_entries=0)
 
-    @property
-    def is_tiny(self) -> bool:
-        return self._size is not None and self._size.rows < TINY_ROWS
-
     def learn(self, graph: Graph) -> None:
         self._size = size_of(graph)._replace(line_entries=0)
 
@@ -38,7 +33,7 @@ class MemoryFit:
         if need > limit:
             fewer = f", or {_shown(alone)} with one thread each" if _shown(alone) != _shown(need) else ""
             raise InputError(
-                f"{self._needs(need)} on each worker, even with its blocks spilled to the work directory, "
+                f"{self._needs(need)} on each worker, even with its blocks spilled to disk, "
                 f"and a worker has {limit / 1e9:.2f} GB.\nWorkers of {_shown(need)} or more would fit{fewer}."
             )
 
@@ -49,7 +44,7 @@ class MemoryFit:
         if need.peak > ERROR_OF_ESTIMATE * (limit := memory_limit()):
             raise InputError(
                 f"{self._needs(need.peak)} in one process, and there is {limit / 1e9:.2f} GB.\n"
-                "With --workers or --scheduler, blocks spill to the work directory, "
+                "With --workers or --scheduler, blocks spill to disk, "
                 f"and workers of {_shown(need.least_worker)} or more would fit."
             )
 

@@ -60,7 +60,7 @@ TASK_ENTRY_BYTES = 24  # while a thread works on one block
 
 class Estimate(NamedTuple):
     peak: int  # bytes, when the job runs in one process
-    least_worker: int  # bytes that each worker needs even though blocks spill to the work directory
+    least_worker: int  # bytes that each worker needs even though blocks spill to disk
 
 
 def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from mesograph import __version__
 from mesograph.engine.progress import Progress
-from mesograph.engine.runner import Held, Runner
+from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.threads import ThreadRunner
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.claim import Claim
@@ -20,9 +21,8 @@ from mesograph.io.graph import Graph
 from mesograph.io.readers import fingerprint, read_edges
 from mesograph.io.result import Result, read_result
 from mesograph.io.results import folder as result_folder
-from mesograph.jobs.cluster.threads import ThreadRunner
 from mesograph.jobs.fit import MemoryFit
-from mesograph.jobs.placement import Workload, clear_work, open_runner
+from mesograph.jobs.placement import Workload, check_fit, clear_work, open_runner
 from mesograph.jobs.stats import degree_table
 from mesograph.jobs.tables.outcome import Outcome
 from mesograph.options import InputOptions, JobOptions, Settings
@@ -57,9 +57,11 @@ def run_job(
         workload = Workload(edges, identity.hash, MemoryFit(settings.job, edges, settings.input))
         with open_runner(settings.run, client, None, workload, progress) as runner:
             result = _compute(settings, workload, identity, runner)
-            result.summary["tables"] = {
-                name: runner.map(_count_rows, parts) for name, parts in result.parts.items()
-            }
+            tables, result.summary["tables"] = {}, {}
+            for name, parts in result.parts.items():
+                tables[name], rows = zip(*runner.map(_made, parts), strict=True)
+                result.summary["tables"][name] = [{"rows": count} for count in rows]
+            result.parts = runner.keep(tables)
         return Run(result)
     return _run_into(settings, edges, _output(out), client, progress)
 
@@ -174,7 +176,7 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
     graph = load_graph(workload.edges, settings.input, runner)
     if workload.fit is not None:
         workload.fit.learn(graph)
-        runner.check_fit(workload.fit)
+        check_fit(workload, runner)
     solve = partial(_solve, settings.job, graph, settings.options)
     # A graph of one block has no work to share out, so it is spared the rounds of a cluster.
     outcome = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
@@ -211,5 +213,6 @@ def _solve(job: str, graph: Graph, options: JobOptions, runner: Runner) -> Outco
     return outcome
 
 
-def _count_rows(part: Held[Any]) -> dict[str, int]:
-    return {"rows": part.get().num_rows}
+def _made(part: Held[Any]) -> tuple[Held[Any], int]:
+    table = part.get()
+    return hold(table), table.num_rows

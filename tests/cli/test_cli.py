@@ -76,7 +76,7 @@ def test_a_terminal_gets_bars(run, monkeypatch):
 def test_compiling_is_announced_once(capsys):
     import numba
 
-    with progress.showing_progress():
+    with progress.showing_progress(quiet=False):
         for kernel in (lambda: 1, lambda: 2):
             numba.njit(kernel)()
     assert capsys.readouterr().err.count("Compiling") == 1

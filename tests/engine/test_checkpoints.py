@@ -1,12 +1,15 @@
 """A job that is stopped resumes from its work directory, and never from a checkpoint that is not its own."""
 
+import errno
 import json
 from itertools import count
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from toy_job import Interrupted, nested
 
 from mesograph.engine.runner import Runner
+from mesograph.errors import RunError
 from mesograph.jobs.placement import Workload, open_runner
 from mesograph.options import RunOptions
 
@@ -75,7 +78,24 @@ def test_a_manifest_that_was_altered_is_not_trusted(tmp_path):
     interrupt(tmp_path, 6)
     path = next(tmp_path.glob("work/*/checkpoint.json"))
     manifest = json.loads(path.read_text())
-    calls = manifest["calls"][2]
-    calls[0][1], calls[1][1] = calls[1][1], calls[0][1]
+    calls = manifest["calls"][-1]
+    calls[0][1:3], calls[1][1:3] = calls[1][1:3], calls[0][1:3]
     path.write_text(json.dumps(manifest))
     assert attempt(tmp_path) == (nested(Runner()), STEPS)
+
+
+@pytest.mark.parametrize("name", ["checkpoint.json", "blocks-"])
+def test_a_storage_error_on_resuming_keeps_the_checkpoint(tmp_path, monkeypatch, name):
+    interrupt(tmp_path, 6)
+    opener = LocalFileSystem._open
+
+    def failing(fs, path, mode="rb", *arguments, **options):
+        if name in path and mode == "rb":
+            raise OSError(errno.EIO, "Input/output error")
+        return opener(fs, path, mode, *arguments, **options)
+
+    with monkeypatch.context() as broken:
+        broken.setattr(LocalFileSystem, "_open", failing)
+        with pytest.raises(RunError, match="Input/output error"):
+            attempt(tmp_path)
+    assert attempt(tmp_path) == (nested(Runner()), STEPS - 6)

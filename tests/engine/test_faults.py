@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from functools import partial
 
 import pandas as pd
@@ -12,10 +11,11 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 import toy_job
+from toy_job import wait_until
 
 import mesograph as mg
-from mesograph.jobs.cluster.runner import ClusterRunner
-from mesograph.jobs.cluster.threads import ThreadRunner
+from mesograph.engine.cluster.runner import ClusterRunner
+from mesograph.engine.threads import ThreadRunner
 
 
 @pytest.fixture(scope="module")
@@ -44,16 +44,16 @@ def assert_same_tables(found, expected):
 def test_a_killed_worker_does_not_change_the_result(
     edges, client, tmp_path, monkeypatch, job, options, stage
 ):
-    run_round, rounds = ClusterRunner.map_threads, []
+    run_round, rounds = ClusterRunner.map, []
 
     def sabotaged(runner, function, *columns):
         rounds.append(runner._stage)
         if rounds[-1] == stage and rounds.count(stage) == 3:
-            function = partial(toy_job.dying_lane, tmp_path / "died", function)
+            function = partial(toy_job.dying, tmp_path / "died", function)
         return run_round(runner, function, *columns)
 
     expected = job(edges, **options)
-    monkeypatch.setattr(ClusterRunner, "map_threads", sabotaged)
+    monkeypatch.setattr(ClusterRunner, "map", sabotaged)
     # The graph is small, so only this stage is spread over the workers.
     monkeypatch.setattr(ClusterRunner, "alone_below", property(lambda runner: (runner._stage != stage) << 30))
     found = job(edges, out=tmp_path / "out", client=client, **options)
@@ -70,7 +70,7 @@ def test_a_job_stopped_again_and_again_ends_in_the_undisturbed_result(
 ):
     expected = job(edges, **options)
     total = sum(stage["rounds"] for stage in expected.summary["traffic"].values())
-    run_round, left = ThreadRunner.map_threads, 0
+    run_round, left = ThreadRunner.map, 0
 
     def stopping(runner, function, *columns):
         nonlocal left
@@ -82,7 +82,7 @@ def test_a_job_stopped_again_and_again_ends_in_the_undisturbed_result(
     attempt = partial(
         job, edges, out=tmp_path / "out", work_dir=tmp_path / "work", checkpoint_seconds=0, **options
     )
-    monkeypatch.setattr(ThreadRunner, "map_threads", stopping)
+    monkeypatch.setattr(ThreadRunner, "map", stopping)
     for _ in range(3):
         left = total // 4
         with pytest.raises(toy_job.Interrupted):
@@ -95,13 +95,6 @@ def test_a_job_stopped_again_and_again_ends_in_the_undisturbed_result(
     assert_same_tables(found, expected)
     varying = {"created", "seconds", "traffic", "run", "tables", "replaces", "versions"}
     assert all(found.summary[key] == expected.summary[key] for key in expected.summary.keys() - varying)
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def has_ended(process):

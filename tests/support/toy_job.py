@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -74,13 +75,25 @@ def describe_array(array):
     return array.sum(), array.flags.writeable and array.flags.aligned
 
 
-def cached_bytes():
-    from mesograph.io.block_cache import cache
-
-    return cache.size
+def held_bytes(dask_worker):
+    return dask_worker.state.nbytes
 
 
-def dying_lane(marker, function, rows):
-    """A thread of a round, whose worker is killed once it has done a row."""
-    for result in function(rows):
-        yield die_once(marker, result)
+def dying(marker, function, *row):
+    """A row of a round, whose worker is killed once it is done."""
+    return die_once(marker, function(*row))
+
+
+def doubled(held):
+    return hold(2 * held.get())
+
+
+def total(held):
+    return held.get().sum()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -70,39 +70,30 @@ def spans(bounds: Counts) -> list[slice]:
     return [slice(first, last) for first, last in pairwise(bounds.tolist())]
 
 
-def end_to_end(pieces: list[Held[NDArray[Any]]], bounds: Counts) -> NDArray[Any]:
-    """The blocks' values for their nodes, in the driver, which never holds them twice."""
-    first = pieces[0].get()
-    whole = np.empty((bounds[-1], *first.shape[1:]), first.dtype)
-    for piece, span in zip(pieces, spans(bounds), strict=True):
-        whole[span] = piece.get()
-    return whole
-
-
 def row_lengths(graph: BlockGraph, runner: Runner) -> Ids:
     """Each node's neighbours in either direction, itself among them if it has a loop."""
-    return end_to_end(runner.map(_row_lengths, graph.blocks), graph.bounds)
+    return np.concatenate(runner.map(_row_lengths, graph.blocks))
 
 
-def _row_lengths(block: Held[Rows]) -> Held[Ids]:
-    return hold(np.diff(block.get().indptr).astype(np.int32))
+def _row_lengths(block: Held[Rows]) -> Ids:
+    return np.diff(block.get().indptr).astype(np.int32)
 
 
 def strengths(graph: BlockGraph, runner: Runner) -> Strengths:
     outgoing, incoming, loops = zip(
-        *runner.map(partial(_held_strengths, graph.directed), graph.blocks), strict=True
+        *runner.map(partial(_sent_strengths, graph.directed), graph.blocks), strict=True
     )
-    sums = end_to_end(list(outgoing), graph.bounds)
+    sums = np.concatenate(outgoing)
     all_loops = np.zeros(graph.nodes)  # its pages cost nothing until they are written
     for piece, span in zip(loops, spans(graph.bounds), strict=True):
         if piece is not None:
-            all_loops[span] = piece.get()
-    return Strengths(sums, end_to_end(list(incoming), graph.bounds) if graph.directed else sums, all_loops)
+            all_loops[span] = piece
+    return Strengths(sums, np.concatenate(incoming) if graph.directed else sums, all_loops)
 
 
-def _held_strengths(directed: bool, block: Held[Rows]) -> tuple[Held[Floats] | None, ...]:
+def _sent_strengths(directed: bool, block: Held[Rows]) -> tuple[Floats | None, ...]:
     outgoing, incoming, loops = block_strengths(block.get())
-    return hold(outgoing), hold(incoming) if directed else None, hold(loops) if loops.any() else None
+    return outgoing.copy(), incoming if directed else None, loops if loops.any() else None
 
 
 def block_strengths(rows: Rows) -> Strengths:

@@ -29,7 +29,7 @@ from mesograph.distributed_algos.graph.entries import (
 )
 from mesograph.distributed_algos.graph.ids import is_hashed
 from mesograph.distributed_algos.graph.numbering import Chunk, Coding, Numbering, number_nodes, numbers_of
-from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner, hold, shares
 
 WAVE_ROWS = 1 << 24
 MOST_WAVES = 8
@@ -120,11 +120,12 @@ def build_blocks(chunks: list[Chunk], coding: Coding, rules: MergeRules, runner:
 
 def _in_waves[T](runner: Runner, waves: int, function: Callable[[Any], T], items: list[Any]) -> list[T]:
     """A round in several waves that empty `items`, so that its input is freed as its output grows."""
-    size = runner.threads * math.ceil(len(items) / waves / runner.threads)
-    results = []
-    while items:
-        results += runner.map(function, items[:size])
-        del items[:size]
+    results: list[Any] = [None] * len(items)
+    own = shares(range(len(items)), runner.threads)  # so that each item stays with its worker
+    for wave in zip(*(shares(share, min(waves, len(own[0]))) for share in own), strict=True):
+        places = [place for share in wave for place in share]
+        for place, result in zip(places, runner.map(function, [items[at] for at in places]), strict=True):
+            results[place], items[place] = result, None
     return results
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch_ahead
-from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner
 
 TINY_SHARE = 0.01
 
@@ -20,9 +20,9 @@ def components(blocks: Sequence[Held[Any]], nodes: int, runner: Runner, within: 
     """
     labels = runner.share(np.empty(0, np.int32) if within is None else within)
     forests = runner.map(partial(_spanning_forest, nodes, labels), runner.per_thread(blocks))
-    parent = forests[0].get().copy()
+    parent = forests[0]
     for forest in forests[1:]:
-        _connect(0, np.arange(nodes + 1), forest.get(), np.empty(0, np.int32), parent)
+        _connect(0, np.arange(nodes + 1), forest, np.empty(0, np.int32), parent)
     return largest_first(parent)
 
 
@@ -51,12 +51,12 @@ def in_tiny_component(component: Ids) -> Flags:
     return tiny[component]
 
 
-def _spanning_forest(nodes: int, labels: Held[Ids], blocks: Sequence[Held[Any]]) -> Held[Ids]:
+def _spanning_forest(nodes: int, labels: Held[Ids], blocks: Sequence[Held[Any]]) -> Ids:
     parent = np.arange(nodes, dtype=np.int32)
     for block in blocks:
         rows = block.get()
         _connect(rows.first, rows.indptr, rows.indices, labels.get(), parent)
-    return hold(parent)
+    return parent
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids, sum_by
-from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, end_to_end, strengths
+from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.leiden import kernels
 from mesograph.engine.runner import Held, Runner, hold
 
@@ -133,14 +133,14 @@ def group_sums(labels: Ids, values: Floats) -> Floats:
 
 def inner_weights(level: Level, labels: Ids, runner: Runner) -> Floats:
     """Each node's weight to its own community, its loop included."""
-    return end_to_end(runner.map(partial(_inner_weights, runner.share(labels)), level.blocks), level.bounds)
+    return np.concatenate(runner.map(partial(_inner_weights, runner.share(labels)), level.blocks))
 
 
-def _inner_weights(labels: Held[Ids], block: Held[Any]) -> Held[Floats]:
+def _inner_weights(labels: Held[Ids], block: Held[Any]) -> Floats:
     links = links_of(block)
     inner = np.empty(len(links.indptr) - 1)
     kernels.inner_weights(*links, labels.get(), inner)
-    return hold(inner)
+    return inner
 
 
 def quality(level: Level, labels: Ids, resolution: float, runner: Runner) -> float:

@@ -7,7 +7,6 @@ on who runs which block.
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.leiden import kernels
 from mesograph.distributed_algos.leiden.level import NO_IDS, Level, Links, links_of
-from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.runner import Held, Runner
 
 SUBROUNDS = 2
 MOST_SWEEPS = 40
@@ -99,12 +98,10 @@ def _sweep(
         task = partial(
             _subround, level.mass, runner.share((labels, np.packbits(waiting | woken))), rules, subround
         )
-        moves, wakes = zip(
-            *(held.get() for held in runner.map(task, runner.per_thread(level.blocks))), strict=True
-        )
+        moves, wakes = zip(*runner.map(task, runner.per_thread(level.blocks)), strict=True)
         woken |= np.unpackbits(np.bitwise_or.reduce(wakes), count=level.nodes).view(bool)
         before, labels = labels, labels.copy()
-        in_order = [each for row in zip_longest(*moves) for each in row if each is not None]
+        in_order = [each for share in moves for each in share]
         gained += _apply(in_order, mass, rules, labels, woken)
         if rules.keep_count:
             _undo_emptying(before, labels)
@@ -188,7 +185,7 @@ def _subround(
     rules: MoveRules,
     subround: int,
     blocks: Sequence[Held[Any]],
-) -> Held[tuple[list[Moves], Bits]]:
+) -> tuple[list[Moves], Bits]:
     frozen, due = state.get()
     waiting = np.unpackbits(due, count=len(frozen)).view(bool)
     scratch = _Scratch(mass.get(), frozen, rules)
@@ -204,4 +201,4 @@ def _subround(
         moves.append(Moves(moved, scratch.labels[moved], gains[positions].astype(np.float32)))
         if block is not blocks[-1]:
             kernels.relabel(scratch.totals, scratch.mass, scratch.labels, moved, frozen[moved])
-    return hold((moves, np.packbits(scratch.woken)))
+    return moves, np.packbits(scratch.woken)

@@ -60,9 +60,9 @@ def _profile(
     ties, node_columns = zip(*runner.map(task, graph.blocks), strict=True)
     totals = np.zeros((count, 3 if graph.directed else 2))
     top_nodes, top_ties = np.full((count, TOP_NODES), -1, np.int32), np.full((count, TOP_NODES), -1.0)
-    for held, span in zip(ties, spans(graph.bounds), strict=True):
-        add_up(totals, held.get(), labels[span])
-        _strongest(span.start, labels, held.get(), top_nodes, top_ties)
+    for piece, span in zip(ties, spans(graph.bounds), strict=True):
+        add_up(totals, piece, labels[span])
+        _strongest(span.start, labels, piece, top_nodes, top_ties)
     del ties
 
     inner, outgoing, incoming = (totals[:, column].copy() for column in (0, 1, -1))
@@ -126,7 +126,7 @@ def _forward(block: Held[Any]) -> Links:
 
 def _node_ties(
     labels: Held[Ids], count: int, directed: bool, of_nodes: bool, block: Held[Rows]
-) -> tuple[Held[Floats], Held[dict[str, NDArray[Any]]]]:
+) -> tuple[Floats, Held[dict[str, NDArray[Any]]]]:
     """For each node, what it receives from its community and its strengths; and its columns, if wanted."""
     rows, known = block.get(), block_degrees(directed, block)
     inward = np.empty(len(rows.indptr) - 1)
@@ -139,7 +139,7 @@ def _node_ties(
         "participation": participation,
     }
     ties = np.column_stack([inward, known.out_strength, known.in_strength][: 2 + directed])
-    return hold(ties), hold(columns if of_nodes else {})
+    return ties, hold(columns if of_nodes else {})
 
 
 @kernel

@@ -3,7 +3,6 @@
 Centres are fitted on a sample. If the whole graph then moves them, dask-ml carries on from there.
 """
 
-import uuid
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from mesograph.distributed_algos.compiled import kernel
 from mesograph.distributed_algos.graph.components import largest_first
 from mesograph.distributed_algos.spectral.eigenpairs import Eigenpairs
 from mesograph.distributed_algos.spectral.panels import Reals
+from mesograph.engine.collections import chunk_tasks
 from mesograph.engine.runner import Held, Runner, hold
 
 LEAST_SAMPLE, SAMPLE_PER_CENTRE = 10_000, 100
@@ -136,12 +136,7 @@ def _assign_all(points: Sequence[Held[Singles]], centres: Singles, runner: Runne
 
 
 def _dask_ml_centres(points: Sequence[Held[Singles]], sizes: Sequence[int], centres: Singles) -> Singles:
-    name = f"embedding-{uuid.uuid4().hex}"
-    tasks = {(name, block, 0): (partial(_load, piece),) for block, piece in enumerate(points)}
+    name, tasks = chunk_tasks("embedding", [np.asarray] * len(points), points, 0)
     array = da.Array(tasks, name, (tuple(sizes), centres.shape[1:]), dtype=np.float32)
     model = KMeans(len(centres), init=centres, max_iter=STEPS, tol=SETTLED * len(centres)).fit(array)
     return np.asarray(model.cluster_centers_, np.float32)
-
-
-def _load(piece: Held[Singles]) -> Singles:
-    return piece.get()

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats, aligned_bytes
+from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.simd import WIDTH
+from mesograph.engine.buffers import aligned_bytes
 from mesograph.engine.runner import Held, Runner, hold
 
 Reals = NDArray[np.floating[Any]]  # in the operator's precision

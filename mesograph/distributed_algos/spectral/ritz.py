@@ -25,7 +25,7 @@ def ritz_pairs(operator: Symmetric, panels: list[Pieces], count: int, sign: int,
     """From the first `count` columns of `panels`, by falling `sign × value`."""
     products = [operator.recur(Panel(each), Panel(each), recurrence(1), runner).pieces for each in panels]
     blocks = by_block([*panels, *products], len(panels[0]))
-    sums = np.sum([each.get() for each in runner.map(_inner_products, blocks)], axis=0)
+    sums = np.sum(runner.map(_inner_products, blocks), axis=0)
     gram, projected = (each[:count, :count] for each in np.hsplit(sums, 2))
     whiten = np.linalg.inv(np.linalg.cholesky(gram))
     values, axes = np.linalg.eigh(whiten @ (projected + projected.T) @ whiten.T / 2)
@@ -41,12 +41,12 @@ def padded(amounts: Floats) -> Floats:
     return np.pad(amounts, [(0, -size % WIDTH) for size in amounts.shape])
 
 
-def _inner_products(pieces: Pieces) -> Held[Floats]:
+def _inner_products(pieces: Pieces) -> Floats:
     width = WIDTH * len(pieces) // 2
     sums = np.zeros((width, 2 * width))
     for _, tile in tiles(pieces):
         sums += tile[:, :width].T @ tile
-    return hold(sums)
+    return sums
 
 
 def _turn(shared_amounts: Held[Floats], values: Floats, pieces: Pieces) -> tuple[Pieces, Floats]:

@@ -15,7 +15,7 @@ from mesograph.distributed_algos.overlap.ends import Ends, find_links
 from mesograph.distributed_algos.overlap.link_matrix import Csr, number_links, sparse_rows
 from mesograph.engine.runner import Held, Runner, hold
 from mesograph.io.graph import Graph, take_names
-lazy from mesograph.io.result import lazy_frame
+lazy from mesograph.io.frames import lazy_frame
 lazy from mesograph.io.sparse_array import sparse_row_blocks
 
 

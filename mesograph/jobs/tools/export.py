@@ -13,6 +13,7 @@ from mesograph.distributed_algos.arrays import Counts, Flags, Floats
 from mesograph.distributed_algos.graph.blocks import Rows
 from mesograph.engine.progress import Progress
 from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.threads import ThreadRunner
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.graph import Graph, align
@@ -20,7 +21,6 @@ from mesograph.io.result import Result, read_result
 from mesograph.io.results.aggregates import Aggregates, best_members
 from mesograph.io.results.graphml import graphml
 from mesograph.io.results.members import community_rows, scale_number
-from mesograph.jobs.cluster.threads import ThreadRunner
 from mesograph.jobs.placement import open_runner
 from mesograph.jobs.session import load_graph
 from mesograph.options import InputOptions, RunOptions, pick, validate

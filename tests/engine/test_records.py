@@ -1,4 +1,4 @@
-"""Held values in files, and the cache in front of them."""
+"""Held values in files."""
 
 import gc
 from pathlib import Path
@@ -9,9 +9,9 @@ import pytest
 
 from mesograph.distributed_algos.graph.blocks import Rows
 from mesograph.engine.nested import unflatten
+from mesograph.engine.records import Record, Stored, write_records
 from mesograph.engine.runner import InMemory
 from mesograph.errors import RunError
-from mesograph.io.block_cache import BlockCache
 from mesograph.io.work_dir import WorkDir
 
 
@@ -22,8 +22,12 @@ def work(tmp_path):
 
 
 def store(work, value):
-    with work.writing() as writer:
-        return writer.put(value)
+    file = work.file()
+    return Stored(Record(file, write_records(file, [InMemory(0), InMemory(value)])[1]))
+
+
+def path_of(held):
+    return Path(held.record.file.folder, held.record.file.name)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.int32, np.uint64, np.float32, np.float64])
@@ -41,11 +45,11 @@ def test_nested_values_keep_their_types(work):
     table = pa.table({"node": ["Zoë", None, "x"], "top": [[1], [], [2**53 + 1]]}).slice(1)
     rows = Rows(3, np.arange(2), np.zeros(1, np.int32), np.empty(0), np.empty(0))
     plain = [None, True, 2**70, -np.inf, "leaf", slice(1, 5), ("leaf", 0), {1: [], "a": np.float32(0.1)}]
-    again, (table_again, held) = store(work, (plain, [table, InMemory(rows)])).get()
+    again, (table_again, held) = store(work, (plain, [table, rows])).get()
     assert repr(again) == repr(plain)
     assert table_again.equals(table)
-    assert isinstance(held.get(), Rows)
-    assert held.get().nodes == rows.nodes
+    assert isinstance(held, Rows)
+    assert held.nodes == rows.nodes
 
 
 @pytest.mark.parametrize("value", [np.array([object()]), {1, 2}])
@@ -59,22 +63,21 @@ def test_a_stored_name_can_only_be_a_named_tuple():
         unflatten(["builtins:print", "called"], [])
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: b"?" + data[1:]])
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:200] + b"?" + data[201:]])
 def test_damage_is_noticed(work, damage):
     held = store(work, np.arange(100))
-    path = Path(held.file.url)
+    path = path_of(held)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(RunError, match="damaged"):
         held.get()
 
 
 def test_a_file_lasts_as_long_as_something_refers_to_it(work):
-    inner = store(work, np.arange(3))
-    outer, path = store(work, [inner]), Path(inner.file.url)
-    del inner
+    held = store(work, np.arange(3))
+    path = path_of(held)
     work.sweep()
-    assert outer.get()[0].get().tolist() == [0, 1, 2]
-    del outer
+    assert held.get().tolist() == [0, 1, 2]
+    del held
     work.sweep()
     assert not path.exists()
 
@@ -89,41 +92,3 @@ def test_files_outlive_their_run_and_only_they_are_deleted(tmp_path):
     del held
     gc.collect()
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
-
-
-def scan(cache, number, keys, capacity=100):
-    """The keys that one round had to load. Each value takes 10."""
-    loaded = []
-    cache.begin_round("job", number, range(1000), capacity)
-    for key in keys:
-        cache.fetch(key, lambda key=key: (loaded.append(key), 10))
-        assert cache.size <= capacity
-    return loaded
-
-
-def test_a_scan_larger_than_the_cache_keeps_hitting():
-    cache = BlockCache()
-    misses = [len(scan(cache, number, range(15))) for number in range(40)]
-    assert max(misses[1:]) <= 7  # evicting the oldest would miss all 15
-
-
-def test_a_vector_that_every_block_needs_is_not_loaded_for_each():
-    cache = BlockCache()
-    for number in range(20):
-        vector = 100 + number
-        assert scan(cache, number, [key for block in range(15) for key in (vector, block)]).count(vector) <= 2
-
-
-def test_the_cache_turns_over_when_the_job_moves_on():
-    cache = BlockCache()
-    scan(cache, 0, range(10))
-    assert [scan(cache, number, range(20, 28)) for number in range(1, 30)][-1] == []
-
-
-def test_a_round_drops_only_its_own_jobs_dead_values():
-    cache = BlockCache()
-    scan(cache, 0, [1, 2, 3])
-    cache.begin_round("another job", 0, [], 100)
-    assert cache.size == 30
-    cache.begin_round("job", 1, [2], 100)
-    assert cache.size == 10

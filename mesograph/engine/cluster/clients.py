@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 import dask
-from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, rejoin, secede
+from distributed.client import ClosedClientError
 from distributed.comm import get_address_host_port
-from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
+from mesograph.engine import machine
+from mesograph.engine.cluster.tasks import TOPIC
+from mesograph.engine.cluster.workers import Needs
 from mesograph.errors import InputError, RunError
-from mesograph.io.storage import redact
-from mesograph.jobs.fit import MemoryFit
 from mesograph.options import RunOptions
 
 LOOPBACK = "127.0.0.1"
@@ -29,6 +29,7 @@ LOCAL_SETTINGS = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.work-stealing": False,  # it copies blocks, for next to no gain
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.scheduler.allowed-failures": 5,
@@ -37,22 +38,22 @@ LOCAL_SETTINGS = {
 }
 
 
-def open_client(run: RunOptions, fit: MemoryFit | None) -> AbstractContextManager[Client]:
-    return _local_workers(run, fit) if run.scheduler is None else _connect(run.scheduler, run.timeout)
+def open_client(run: RunOptions, needs: Needs) -> AbstractContextManager[Client]:
+    return _local_workers(run, needs) if run.scheduler is None else _connect(run.scheduler, run.timeout)
 
 
 @contextmanager
-def _local_workers(run: RunOptions, fit: MemoryFit | None) -> Iterator[Client]:
+def _local_workers(run: RunOptions, needs: Needs) -> Iterator[Client]:
     workers = run.workers or 1
-    threads = run.threads or max(1, CPU_COUNT // workers)
-    limit = _memory_limit(run.memory_limit) if run.memory_limit else MEMORY_LIMIT // workers
-    if fit is not None:
-        fit.check_worker(limit, threads)
+    threads = run.threads or max(1, machine.cpu_count() // workers)
+    limit = _memory_limit(run.memory_limit) if run.memory_limit else machine.memory_limit() // workers
+    if needs.memory:
+        needs.memory(limit, threads)
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         stack.enter_context(_own_environment())
         cluster = stack.enter_context(_start(workers, threads, limit))
-        yield stack.enter_context(Client(cluster, set_as_default=False))
+        yield stack.enter_context(_closing(Client(cluster, set_as_default=False)))
 
 
 def _start(workers: int, threads: int, limit: int, retries: int = 1) -> LocalCluster:
@@ -89,22 +90,39 @@ def _connect(address: str, timeout: float) -> Iterator[Client]:
         get_address_host_port(address)
     except (ValueError, NotImplementedError) as error:
         raise InputError(
-            redact(f"Cannot use --scheduler {address} ({error}). Give an address such as tcp://HOST:8786.")
+            f"Cannot use --scheduler {address} ({error}). Give an address such as tcp://HOST:8786."
         ) from None
     try:
         client = Client(address, timeout=timeout, set_as_default=False)
     except (OSError, RuntimeError) as error:
         raise RunError(
-            redact(f"Cannot reach the Dask scheduler at {address}: {error}\n")
+            f"Cannot reach the Dask scheduler at {address}: {error}\n"
             + "Check the address, that `dask scheduler` is running there, and that its port is open."
         ) from None
     # A lost scheduler is reported in one line, so Dask's tracebacks of its retries would only bury that.
-    with silence_logging_cmgr(logging.CRITICAL):
-        try:
-            yield client
-        finally:
-            with suppress(OSError):
-                client.close()
+    with silence_logging_cmgr(logging.CRITICAL), _closing(client):
+        yield client
+
+
+@contextmanager
+def _closing(client: Client) -> Iterator[Client]:
+    try:
+        yield client
+    finally:
+        with suppress(ValueError, ClosedClientError):  # or a task that is still running reports to nobody
+            client.unsubscribe_topic(TOPIC)
+        with suppress(OSError):
+            client.close()
+
+
+@contextmanager
+def seceded() -> Iterator[None]:
+    """Inside a Dask task, give up its thread's place in the worker, which the job's own tasks may need."""
+    with ExitStack() as stack:
+        with suppress(ValueError, KeyError):  # this is no task, or one that has seceded already
+            secede()
+            stack.callback(rejoin)
+        yield
 
 
 def _memory_limit(text: str) -> int:

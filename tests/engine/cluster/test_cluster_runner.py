@@ -1,8 +1,10 @@
 """Rounds on real worker processes, and what happens when the cluster lets a job down."""
 
+import gc
 import os
 import socket
 import sys
+import time
 import warnings
 from functools import partial
 
@@ -12,14 +14,19 @@ import numpy as np
 import psutil
 import pytest
 import toy_job
-from distributed import Client, LocalCluster, Status
+from distributed import Client, LocalCluster, Status, get_client
+from graphs import barbell
 
-from mesograph.engine.runner import InMemory, Runner
+import mesograph as mg
+from mesograph.engine.cluster.workers import Needs, Workers
+from mesograph.engine.records import write_records
+from mesograph.engine.runner import InMemory, Runner, hold
 from mesograph.errors import InputError, RunError
-from mesograph.jobs.cluster import tasks
-from mesograph.jobs.cluster.workers import Workers
+from mesograph.io.work_dir import unreachable
 from mesograph.jobs.placement import open_runner
 from mesograph.options import RunOptions
+
+THREADED = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def test_a_cluster_gives_the_bits_that_threads_give(cluster_runner):
@@ -32,28 +39,44 @@ def test_a_row_goes_to_the_same_worker_in_every_round(cluster_runner):
     assert all(pids == first for pids in later)
 
 
-def test_large_arguments_do_not_pass_through_the_scheduler(cluster_runner):
+def test_large_arguments_stay_out_of_the_task_graph(cluster_runner):
     large = np.ones(2_000_000)
     with warnings.catch_warnings(action="error"):
         found = cluster_runner.map(toy_job.describe_array, [large, InMemory(large), large[:10]])
     assert found == [(2e6, True), (2e6, True), (10, True)]
-    assert cluster_runner.traffic["other"]["bytes_sent"] < 50_000
+    assert 2 * large.nbytes <= cluster_runner.traffic["other"]["bytes_sent"] < 3 * large.nbytes
 
 
-def test_memory_tasks_and_files_stay_flat(cluster_runner, cluster, client):
+def test_memory_tasks_and_files_stay_flat(cluster, client, tmp_path):
     seen = []
 
     def look():
-        files = len(os.listdir(cluster_runner.work.blocks))
-        cached = max(client.run(toy_job.cached_bytes).values()) if len(seen) % 20 == 19 else 0
-        seen.append((len(cluster.scheduler.tasks), files, cached))
+        files = len(list(tmp_path.glob("*/*/*")))
+        held = sum(worker.nbytes for worker in cluster.scheduler.workers.values())
+        seen.append((len(cluster.scheduler.tasks), files, held))
 
-    toy_job.churn(cluster_runner, 200, 10_000, look)
-    tasks, files, cached = np.max(seen, axis=0)
-    assert tasks <= 6
+    run = RunOptions(quiet=True, work_dir=str(tmp_path), checkpoint_seconds=0.1)
+    with open_runner(run, client) as runner:
+        toy_job.churn(runner, 200, 10_000, look)
+    tasks, files, held = np.max(seen[20:], axis=0)
+    assert tasks <= 80  # of the 800 that ran
     assert files <= 7
-    assert 0 < cached < 4 * toy_job.BLOCKS * 10_000 * 8
-    assert cluster_runner.traffic["other"]["rounds"] == 201
+    assert 0 < held < 12 * toy_job.BLOCKS * 10_000 * 8
+
+
+def test_a_task_is_sent_only_the_values_that_it_wants(cluster_runner):
+    pairs = cluster_runner.map(lambda size: (hold(np.ones(size)), hold(np.ones(3))), [10**6, 10**6])
+    assert cluster_runner.map(toy_job.total, [pairs[1][1], pairs[0][1]]) == [3, 3]
+    assert cluster_runner.traffic["other"]["bytes_sent"] < 50_000
+    assert [held.get().sum() for pair in pairs for held in pair] == [10**6, 3, 10**6, 3]
+
+
+def test_tasks_are_named_after_their_stage_and_have_their_true_size(cluster_runner, cluster):
+    with cluster_runner.stage("line graph"):
+        blocks = cluster_runner.map(partial(toy_job.new_block, 10**5), range(2))
+    tasks = [cluster.scheduler.tasks[block.output.key] for block in blocks]
+    assert {task.prefix.name for task in tasks} == {"mesograph-line-graph-new-block"}
+    assert all(8e5 <= task.nbytes < 8.1e5 for task in tasks)
 
 
 def test_an_error_in_a_task_reaches_the_caller_as_it_is(cluster_runner):
@@ -64,15 +87,18 @@ def test_an_error_in_a_task_reaches_the_caller_as_it_is(cluster_runner):
         cluster_runner.map(refuse, range(4))
 
 
-def test_workers_keep_nothing_after_a_run(client, tmp_path):
+def test_what_is_kept_outlives_the_workers_copies_and_goes_with_its_last_reference(client, cluster, tmp_path):
     with open_runner(RunOptions(quiet=True, work_dir=str(tmp_path)), client) as runner:
-        state = toy_job.churn(runner, 2)
-    assert set(client.run(toy_job.cached_bytes).values()) == {0}
-    np.testing.assert_array_equal(state.blocks[3].get(), toy_job.churn(Runner(), 2).blocks[3].get())
+        state = runner.keep(toy_job.churn(runner, 2, 10**5))
+    np.testing.assert_array_equal(state.blocks[3].get(), toy_job.churn(Runner(), 2, 10**5).blocks[3].get())
+    del state
+    gc.collect()
+    toy_job.wait_until(lambda: not cluster.scheduler.tasks, 5)
+    assert not os.listdir(tmp_path)
 
 
 def test_a_worker_with_another_version_is_named(client, monkeypatch):
-    monkeypatch.setattr("mesograph.jobs.cluster.workers.__version__", "99")
+    monkeypatch.setattr("mesograph.engine.cluster.workers.__version__", "99")
     with pytest.raises(RunError, match=r"worker at tcp://127.0.0.1:\d+ has .*mesograph 99"):
         open_runner(RunOptions(quiet=True), client).__enter__()
 
@@ -99,7 +125,7 @@ def test_storage_that_workers_cannot_see_is_named(client, tmp_path):
     with pytest.raises(RunError, match=r"(?s)cannot see memory://private/work.*--work-dir"):
         open_runner(RunOptions(quiet=True, work_dir="memory://private/work"), client).__enter__()
     with pytest.raises(RunError, match="cannot use the storage"):
-        Workers(client, 1, f"{__file__}/below-a-file", [])
+        Workers(client, 1, Needs(storage=partial(unreachable, f"{__file__}/below-a-file", [])))
 
 
 def test_an_unreachable_scheduler_is_named():
@@ -111,12 +137,10 @@ def test_an_unreachable_scheduler_is_named():
 
 
 def test_losing_all_workers_ends_a_collection_and_refuses_a_new_run(tmp_path, monkeypatch):
-    monkeypatch.setattr("mesograph.jobs.cluster.runner.WATCH_SECONDS", 0.05)
+    monkeypatch.setattr("mesograph.engine.cluster.runner.WATCH_SECONDS", 0.05)
     run = RunOptions(quiet=True, timeout=0.3, work_dir=str(tmp_path))
     with (
-        LocalCluster(
-            n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as cluster,
+        LocalCluster(n_workers=1, **THREADED) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         with open_runner(run, client) as runner, runner.scheduler():
@@ -139,13 +163,14 @@ def pausing_worker(cluster_runner, client, monkeypatch):
         dask_worker.memory_manager.memory_pause_fraction = share
         dask_worker.status = Status.paused if share < 0.1 else Status.running
 
-    def muster_once_paused():
-        client.run(pause_above, 1e-9, workers=[victim])
-        refresh()
+    def refresh_once_paused(after=0):
+        if not after:
+            client.run(pause_above, 1e-9, workers=[victim])
+            refresh()
 
     victim, refresh = cluster_runner.workers.threads[0], cluster_runner.workers.refresh
-    monkeypatch.setattr("mesograph.jobs.cluster.runner.WATCH_SECONDS", 0.2)
-    monkeypatch.setattr(cluster_runner.workers, "refresh", muster_once_paused)
+    monkeypatch.setattr("mesograph.engine.cluster.runner.WATCH_SECONDS", 0.2)
+    monkeypatch.setattr(cluster_runner.workers, "refresh", refresh_once_paused)
     client.run(pause_unannounced, workers=[victim])
     yield victim
     client.run(pause_above, 0.8, workers=[victim])
@@ -173,8 +198,8 @@ def test_a_frozen_worker_is_named_and_waited_for(cluster_runner, client, monkeyp
         if victim in sentence:
             process.resume()
 
-    monkeypatch.setattr("mesograph.jobs.cluster.runner.WATCH_SECONDS", 0.1)
-    monkeypatch.setattr("mesograph.jobs.cluster.workers.SILENT_SECONDS", 0.7)
+    monkeypatch.setattr("mesograph.engine.cluster.runner.WATCH_SECONDS", 0.1)
+    monkeypatch.setattr("mesograph.engine.cluster.workers.SILENT_SECONDS", 0.7)
     cluster_runner.say = say
     process.suspend()
     assert cluster_runner.map(abs, [-1, -2]) == [1, 2]
@@ -183,20 +208,47 @@ def test_a_frozen_worker_is_named_and_waited_for(cluster_runner, client, monkeyp
 
 def test_a_task_that_outlives_its_run_leaves_no_file(client, tmp_path):
     with open_runner(RunOptions(quiet=True), client, str(tmp_path / "out")) as runner:
-        folder = runner.work.blocks
+        file = runner._keeping().file()
     with pytest.raises(RunError, match="work directory"):
-        client.submit(tasks.keep, folder, np.ones(3)).result()
+        client.submit(write_records, file, [InMemory(np.ones(3))]).result()
     assert os.listdir(tmp_path) == []
 
 
-def test_a_round_goes_on_when_every_worker_is_replaced(tmp_path):
-    run = RunOptions(quiet=True, workers=1, threads=1, work_dir=str(tmp_path / "work"), timeout=60)
-    with open_runner(run) as runner:
-        assert runner.map(partial(toy_job.die_once, tmp_path / "died"), [1, 2]) == [1, 2]
+def test_what_the_driver_sent_is_sent_again_when_every_worker_is_replaced(tmp_path):
+    with open_runner(RunOptions(quiet=True, workers=1, threads=1, timeout=60)) as runner:
+        (block,) = runner.map(toy_job.doubled, [runner.share(np.ones(10**5))])
+        gc.collect()
+        assert runner.map(partial(toy_job.dying, tmp_path / "died", toy_job.total), [block]) == [2e5]
     assert (tmp_path / "died").exists()
 
 
-def test_a_killed_worker_costs_one_task(cluster_runner, client, tmp_path):
+def test_an_adaptive_cluster_starts_from_no_workers_and_grows():
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **THREADED) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=2, interval="50ms", target_duration="50ms", wait_count=100)
+        with open_runner(RunOptions(quiet=True), client) as runner:
+            assert runner.threads == 1
+            blocks = runner.map(partial(toy_job.new_block, 100), range(16))
+            toy_job.wait_until(lambda: runner.map(time.sleep, [0.03] * 16) and runner.threads == 2, 30)
+            assert runner.map(toy_job.total, blocks) == [
+                toy_job.new_block(100, at).get().sum() for at in range(16)
+            ]
+            client.retire_workers(runner.workers.threads[:1])
+            assert toy_job.nested(runner) == toy_job.nested(Runner())
+
+
+def test_a_job_runs_inside_a_task_of_the_only_thread():
+    def job():
+        summary = mg.stats(barbell(), client=get_client()).summary
+        return summary["run"]["kind"], summary["input"]["edges"]
+
+    with Client(n_workers=1, threads_per_worker=1, set_as_default=False, **THREADED) as client:
+        assert client.submit(job).result(60) == ("cluster", 7)
+
+
+def test_a_killed_worker_changes_nothing(cluster_runner, client, tmp_path):
     steps = iter(range(99))
 
     def kill_at_the_third():
@@ -208,5 +260,4 @@ def test_a_killed_worker_costs_one_task(cluster_runner, client, tmp_path):
     client.wait_for_workers(2, timeout=60)
     assert (tmp_path / "died").exists()
     np.testing.assert_array_equal(state.totals, toy_job.churn(Runner(), 6).totals)
-    with cluster_runner.stage("later"):
-        assert len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 2
+    toy_job.wait_until(lambda: len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 2, 20)
