@@ -30,14 +30,14 @@ class ParquetPart(NamedTuple):
 
         @retried
         def read(_url: str) -> T:
-            with self._open() as (_, reader):
+            with self._open() as reader:
                 return use(reader)
 
         with storage.reaching(self.url, "read"):
             return read(self.url)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[Any, pq.ParquetFile]]:
+    def _open(self) -> Iterator[pq.ParquetFile]:
         fs, path = storage.locate(self.url)
         with (
             suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
@@ -45,9 +45,11 @@ class ParquetPart(NamedTuple):
         ):
             file.seek(0, os.SEEK_END)  # over SFTP this returns nothing
             if file.tell() == self.size:
-                reader, created = pq.ParquetFile(file), self.created.encode()
+                # Reading ahead pays only on remote storage. On a disk it is one more copy.
+                reader = pq.ParquetFile(file, pre_buffer=not storage.is_local(self.url))
+                created = self.created.encode()
                 if (reader.metadata.metadata or {}).get(result_folder.CREATED, created) == created:
-                    yield file, reader
+                    yield reader
                     return
         raise InputError(
             f"{storage.redact(self.url)} is missing, or is not the file that its summary describes. If the "
