@@ -60,6 +60,7 @@ def _communities(plots: Plots) -> dict[str, Any]:
     scales = range(1, len(result.summary["scales"]) + 1)
     finest = aggregates.layouts[scales[-1]]
     first = finest.start.argsort()[:ZOOMED_COMMUNITIES]
+    drawn = result.summary["recommended_scale"], plots.drawn_scale
     overlapping = aggregates.best_nodes("memberships", LISTED) if "memberships" in result.tables else None
     return {
         "largest": {scale: aggregates.largest(scale, LISTED).to_pylist() for scale in scales},
@@ -68,8 +69,7 @@ def _communities(plots: Plots) -> dict[str, Any]:
         "overlapping": overlapping.filter(pc.field("memberships") > 1).to_pylist() if overlapping else [],
         "events": _events(plots),
         "few_communities": plots.few_communities,
-        "drawn_scale": plots.drawn_scale,
-        "drawn": len(plots.drawn(plots.drawn_scale).size),
+        "drawn": {scale: len(plots.drawn(scale).size) for scale in drawn},
         "placed": len(finest.size),
         "zoomed": int(finest.size[first].sum()) if len(finest.size) > 3 * ZOOMED_COMMUNITIES else None,
     }

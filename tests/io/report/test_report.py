@@ -14,12 +14,15 @@ import pandas as pd
 import pytest
 from graphs import barbell
 from matplotlib.figure import Figure
+from playwright.sync_api import sync_playwright
 
 import mesograph as mg
 from mesograph.cli.main import main
+from mesograph.io.report import plots
 from mesograph.io.report.page import render
 from mesograph.io.results import aggregates
 
+NO_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND"
 AWKWARD = ["<script>alert(1)</script>", '"><img src=x>', "$\\nonsense{$", "$x$", "東京\x07", "{{ 7 * 7 }}"]
 
 
@@ -71,15 +74,40 @@ def test_the_page_has_every_figure_with_a_caption_and_the_bridges(demo, result):
     assert "".join(listed).startswith(f"{bridge.node:.0f}{bridge.community:.0f}{bridge.degree:.0f}")
 
 
-def test_a_browser_finds_no_error_and_asks_for_nothing(demo, tmp_path):
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        pytest.skip("Chromium is not on PATH")
+def test_each_figure_of_communities_is_followed_by_the_table_of_its_scale(result, monkeypatch):
+    monkeypatch.setattr(plots, "MOST_DRAWN", 6)  # too few for the fine scale to cover the graph
+    monkeypatch.setitem(result.summary, "recommended_scale", 2)
+    text = Page(render(result)).text
+    shown = re.findall(r"(graph of the communities|Community) of scale (\d)", text)
+    assert [scale for _, scale in shown[:4]] == ["2", "2", "1", "1"]
+    assert [kind == "Community" for kind, _ in shown[:4]] == [False, True, False, True]
+    assert shown[-1] == ("Community", "2")  # the bridges
+    assert "modularity at scale 2" in text
+
+
+@pytest.fixture
+def browser():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    return found or pytest.skip("Chromium is not on PATH")
+
+
+def test_no_table_is_clipped_where_the_page_has_room(browser):
+    graph = nx.relabel_nodes(nx.ring_of_cliques(4, 5), lambda node: f"{node}{'W' * 70}")
+    html = render(mg.communities(graph, method="multilevel"))
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser, args=[NO_HOSTS]).new_page()
+        page.set_viewport_size({"width": 1280, "height": 900})
+        page.set_content(html)
+        clipped = page.eval_on_selector_all(".scrolls", "all => all.map(e => e.scrollWidth - e.clientWidth)")
+    assert clipped == [0, 0, 0]
+
+
+def test_a_browser_finds_no_error_and_asks_for_nothing(browser, demo, tmp_path):
     flags = ["--headless", "--no-first-run", "--enable-logging=stderr", "--dump-dom"]
     flags += [
         f"--disable-{each}" for each in ("gpu", "quic", "background-networking", "component-update", "sync")
     ]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += [NO_HOSTS, f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     page = demo / "result" / "report.html"
     done = subprocess.run(
