@@ -116,6 +116,7 @@ def test_a_table_goes_from_parts_to_one_file_and_back(url, disk):
         nodes = [InMemory(pa.table({"node": [part]})) for part in range(parts)]
         Result(summary, {"nodes": nodes}).write(out, overwrite=True)
         assert mg.read_result(out).arrow("nodes")["node"].to_pylist() == list(range(parts))
+        assert sum(map(len, mg.read_result(out).batches("nodes", where={"node": [0]}))) == 1
     assert tree(disk) == ["new", "new/a[1]", "new/a[1]/nodes.parquet", "new/a[1]/summary.json"]
 
 

@@ -48,12 +48,13 @@ class Aggregates:
     def columns(self, name: str) -> list[str]:
         return list(next(self.result.batches(name)).column_names)
 
-    def rows(self, name: str, scale: int, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """A table's rows at one scale, in batches."""
-        for part in self.result.batches(name, columns and [*columns, "scale"]):
+    def rows(
+        self, name: str, scale: int, columns: Sequence[str] | None = None, **where: Any
+    ) -> Iterator[pa.Table]:
+        """A table's rows at one scale, in batches. `where` gives the values that other columns may have."""
+        for part in self.result.batches(name, columns and [*columns, "scale"], {"scale": [scale], **where}):
             for first in range(0, max(part.num_rows, 1), BATCH_ROWS):
-                batch = part.slice(first, BATCH_ROWS)
-                yield batch.filter(pc.equal(batch["scale"], scale)).drop_columns("scale")
+                yield part.slice(first, BATCH_ROWS).drop_columns("scale")
 
     def largest(self, scale: int, count: int) -> pa.Table:
         return _leading(self.rows("communities", scale), "size", count)

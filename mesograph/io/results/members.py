@@ -79,4 +79,4 @@ def _find(result: Tables, node: Hashable, side: int | None) -> pa.Table:
 
 
 def _rows_where(result: Tables, name: str, column: str, values: Any) -> pa.Table:
-    return pa.concat_tables(part.filter(pc.field(column).isin(values)) for part in result.batches(name))
+    return pa.concat_tables(result.batches(name, where={column: values}))

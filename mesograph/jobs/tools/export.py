@@ -17,15 +17,16 @@ from mesograph.engine.threads import ThreadRunner
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.graph import Graph, align
+from mesograph.io.outages import retried
 from mesograph.io.result import Result, read_result
-from mesograph.io.results.aggregates import Aggregates, best_members
-from mesograph.io.results.graphml import graphml
+from mesograph.io.results.aggregates import Aggregates
+from mesograph.io.results.graphml import as_text, graphml, joined
 from mesograph.io.results.members import community_rows, scale_number
 from mesograph.jobs.placement import open_runner
 from mesograph.jobs.session import load_graph
 from mesograph.options import InputOptions, RunOptions, pick, validate
 
-MOST_ELEMENTS = 1_000_000  # nodes and edges, which NetworkX holds as Python objects
+MOST_ELEMENTS = 10_000_000  # nodes and edges: a gigabyte of GraphML
 SMALLER = "Choose a smaller community, or a finer --scale."
 
 
@@ -59,10 +60,16 @@ def export(
         members = _members(result, scale, community)
         with open_runner(run, client, progress=progress) as runner:
             nodes, ties = _one_community(read_again(edges, result, runner), members, runner)
-    text = graphml(nodes, ties, result.summary["input"]["directed"])
     with storage.reaching(url, "write"):
-        storage.write_text(url, text)
+        _write(url, nodes, ties, result.summary["input"]["directed"])
     return nodes.num_rows, ties.num_rows
+
+
+@retried
+def _write(url: str, nodes: pa.Table, ties: pa.Table, directed: bool) -> None:
+    with storage.replacing(url) as file:
+        for piece in graphml(nodes, ties, directed):
+            file.write(piece)
 
 
 def _check_target(url: str, overwrite: bool) -> None:
@@ -99,14 +106,22 @@ def _community_graph(aggregates: Aggregates, scale: int, top: int | None) -> tup
     table = aggregates.largest(scale, count)
     kept = table["community"].combine_chunks()
     ties: list[pa.Table] = []
-    for part in aggregates.rows("community_edges", scale):
-        source, target = pc.field("from_community"), pc.field("to_community")
-        part = part.select(["from_community", "to_community", "weight", "expected"])
-        ties.append(part.filter((source != target) & source.isin(kept) & target.isin(kept)))
+    columns = ["from_community", "to_community", "weight", "expected"]
+    for part in aggregates.rows("community_edges", scale, columns, from_community=kept, to_community=kept):
+        ties.append(part.filter(pc.field("from_community") != pc.field("to_community")))
         _check_size(count + sum(map(len, ties)), remedy)
-    labels = [": ".join(map(str, [row["community"], *best_members(row)[:1]])) for row in table.to_pylist()]
     table = table.drop_columns(["community", "recommended"]).add_column(0, "community", kept)
-    return table.append_column("label", pa.array(labels)), pa.concat_tables(ties)
+    return table.append_column("label", _community_labels(table)), pa.concat_tables(ties)
+
+
+def _community_labels(table: pa.Table) -> pa.Array:
+    """Each community's number, with the label or else the id of its best-connected member."""
+    label = number = as_text(table["community"])
+    for name in ("top_nodes", "top_labels"):
+        if name in table.column_names:
+            best = as_text(pc.list_slice(table[name], 0, 1))
+            label = pc.if_else(pc.equal(best, ""), label, joined(number, ": ", best))
+    return label
 
 
 def _members(result: Result, scale: int, community: int) -> pa.Table:
@@ -130,11 +145,11 @@ def edges_among(graph: Graph, members: pa.Table, runner: Runner) -> tuple[Counts
 
 def _one_community(graph: Graph, members: pa.Table, runner: Runner) -> tuple[pa.Table, pa.Table]:
     source, target, weight = edges_among(graph, members, runner)
-    ids = members["node"].cast(pa.string())
+    ids = as_text(members["node"])
     columns = {name: members[name] for name in members.column_names if name != "node"}
-    columns["label"] = pc.coalesce(columns.get("label", ids).cast(pa.string()), ids)
+    columns["label"] = pc.coalesce(as_text(columns.get("label", ids)), ids)
     if "side" in columns:
-        ids = pc.binary_join_element_wise(columns["side"].cast(pa.string()), ids, ":")
+        ids = joined(as_text(columns["side"]), ":", ids)
     ties = {"source": ids.take(source), "target": ids.take(target), "weight": weight}
     return pa.table({"id": ids, **columns}), pa.table(ties)
 

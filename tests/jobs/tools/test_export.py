@@ -1,10 +1,14 @@
 import networkx as nx
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from graphs import barbell
 
 import mesograph as mg
 from mesograph.cli.main import main
+from mesograph.io.results import graphml
+from mesograph.io.results.tables import ParquetPart, Tables
 from mesograph.jobs.tools import export
 
 
@@ -90,3 +94,39 @@ def test_mistakes_are_refused_and_write_nothing(solved, tmp_path, monkeypatch):
     with pytest.raises(mg.InputError, match="computed from"):
         mg.export(result, tmp_path / "new.graphml", community=0, edges=other)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_every_kind_of_value_reads_back(monkeypatch):
+    monkeypatch.setattr(graphml, "BATCH_ROWS", 2)
+    ids = ["a\tb\n", "&amp;'\"", " 東京\r"]
+    columns = {
+        "weight": [2**62, None, -1],
+        "share": [1 / 3, float("nan"), 1e-300],
+        "core": [True, False, None],
+        "top": [["<a>", "b"], ["c"], ["\x00"]],
+        'a "b"': pa.array(["x", None, "x"]).dictionary_encode(),
+        "key": [b"\xff\x00", b"\xfe", None],
+    }
+    edges = pa.table({"from": ids, "to": ids[1:] + ids[:1], "weight": [0.5, 1e22, 3.0]})
+    graph = nx.parse_graphml(b"".join(graphml.graphml(pa.table({"id": ids, **columns}), edges, True)))
+    assert list(graph) == ids
+    assert [graph.nodes[node] for node in ids] == [
+        {"weight": 2**62, "share": 1 / 3, "core": True, "top": "<a>; b", 'a "b"': "x", "key": "ff00"},
+        {"core": False, "top": "c", "key": "fe"},
+        {"weight": -1, "share": 1e-300, "top": r"\x00", 'a "b"': "x"},
+    ]
+    assert list(graph.edges.data("weight")) == list(zip(*edges.to_pydict().values(), strict=True))
+
+
+def test_only_the_row_groups_that_can_match_are_read(tmp_path, monkeypatch):
+    path = tmp_path / "part.parquet"
+    pq.write_table(pa.table({"scale": [1] * 20 + [2] * 80, "at": range(100)}), path, row_group_size=10)
+    tables = Tables({}, {"rows": [ParquetPart(str(path), path.stat().st_size, "")]})
+    read, groups = pq.ParquetFile.read_row_group, []
+    monkeypatch.setattr(
+        pq.ParquetFile, "read_row_group", lambda *given: groups.append(given[1]) or read(*given)
+    )
+    [found] = tables.batches("rows", ["at"], {"scale": [2], "at": [3, 35, 36, 71]})
+    assert (found.to_pydict(), groups) == ({"at": [35, 36, 71]}, [3, 7])
+    [nothing] = tables.batches("rows", ["at"], {"scale": [3]})
+    assert nothing.schema == found.schema
