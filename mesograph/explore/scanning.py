@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy
-from mesograph.io.results.tables import ParquetPart
+from mesograph.io.results.tables import ParquetPart, integer_ranges
 
 BATCH_ROWS = 1 << 14
 # Each thread holds a row group's columns, so more would cost memory.
@@ -78,7 +78,7 @@ class StoredTable:
             self.schema, metadata = part.reading(lambda reader: (reader.schema_arrow, reader.metadata))
             footers = map(metadata.row_group, range(metadata.num_row_groups))
             self.groups += [
-                RowGroup(part, number, footer.num_rows, _ranges(footer))
+                RowGroup(part, number, footer.num_rows, integer_ranges(footer))
                 for number, footer in enumerate(footers)
                 if footer.num_rows
             ]
@@ -130,16 +130,3 @@ def pick(wanted: dict[str, Any], group: RowGroup) -> Picked:
 
 def places_of(flags: pa.Array | pa.ChunkedArray) -> Counts:
     return as_numpy(pc.indices_nonzero(flags)).astype(np.int32)
-
-
-def _ranges(footer: Any) -> dict[str, tuple[int, int]]:
-    columns = (footer.column(at) for at in range(footer.num_columns))
-    return {
-        column.path_in_schema: (known.min, known.max)
-        for column in columns
-        if (known := column.statistics)
-        and known.logical_type.type in ("NONE", "INT")
-        and known.physical_type in ("INT32", "INT64")
-        and known.has_min_max
-        and not known.null_count
-    }
