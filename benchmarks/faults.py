@@ -14,12 +14,20 @@ import psutil
 
 import mesograph as mg
 
-JOBS = ("communities", "overlap")
-VICTIMS = ("worker", "job")
+JOBS = ("communities", "overlap", "spectrum")
+NO_WORK_DIR = "worker without a work directory"
+VICTIMS = ("worker", "job", NO_WORK_DIR)
 HANG_FACTOR = 5  # times the undisturbed run, and a minute more
+CALL = """
+import sys, mesograph
+if __name__ == "__main__":
+    getattr(mesograph, sys.argv[1])(sys.argv[2], workers=2).write(sys.argv[3])
+"""
 
 
-def start(job, edges, out):
+def start(job, edges, out, victim=None):
+    if victim == NO_WORK_DIR:
+        return psutil.Popen([sys.executable, "-c", CALL, job, edges, out], stderr=subprocess.DEVNULL)
     command = [sys.executable, "-m", "mesograph", job, edges, out, "--workers", "2", "--quiet"]
     return psutil.Popen(command, stderr=subprocess.DEVNULL)
 
@@ -55,14 +63,14 @@ def end(process):
 
 def disturb(job, edges, out, victim, moment, patience, chance):
     """What went wrong, "" if nothing did, or None if the job was over before the kill."""
-    process = start(job, edges, out)
+    process = start(job, edges, out, victim)
     try:
         time.sleep(moment)
-        while process.poll() is None and victim == "worker" and not workers_of(process):
+        while process.poll() is None and victim != "job" and not workers_of(process):
             time.sleep(0.05)
         if process.poll() is not None:
             return f"exit status {process.returncode} before the kill" if process.returncode else None
-        if victim == "worker":
+        if victim != "job":
             with suppress(psutil.NoSuchProcess, IndexError):
                 chance.choice(workers_of(process)).kill()
         elif end(process):

@@ -108,9 +108,8 @@ class WorkDir:
 
     def sweep(self) -> None:
         """Delete the files that nothing refers to any more."""
-        while self._unused:
-            with suppress(OSError):  # it goes with its folder in the end
-                storage.remove_file(self._unused.popleft())
+        with suppress(OSError):  # they go with their folder in the end
+            storage.remove_files([self._unused.popleft() for _ in range(len(self._unused))])
 
     def _adopt(self, name: str) -> WorkFile:
         file = WorkFile(self.folder, name, self._shared, self._lease)
