@@ -11,7 +11,7 @@ from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, one_chunk
 from mesograph.errors import InputError
 from mesograph.explore.listing import Listing
-from mesograph.explore.scanning import Picked, StoredTable, each, places_of
+from mesograph.explore.scanning import KeptText, Picked, StoredTable, each, places_of
 from mesograph.explore.text import id_text, ids_text, parse_id
 from mesograph.io import storage
 from mesograph.io.result import Result
@@ -39,6 +39,7 @@ class Catalogue:
         for part in (part for parts in self._parts.values() for part in parts):
             if not storage.within(part.url, str(result.location)):
                 raise InputError(f"{part.url} links to a file outside the result. Put a copy in its place.")
+        self._kept = KeptText()
         self.table = cache(self._table)
         self.communities = cache(self._communities)
         # A page and its figure ask the same, and so does the next page of a table.
@@ -149,15 +150,16 @@ class Catalogue:
         return [*after, *(row for row in before if row["community"] != community)]
 
     def _table(self, name: str) -> StoredTable:
-        return StoredTable(self._parts[name])
+        return StoredTable(self._parts[name], self._kept)
 
     def _communities(self, scale: int) -> pa.Table:
         """A scale's communities, largest first: their ids, sizes and parents, and a few `names` each."""
         if scale not in self.scales:
             raise NotFoundError(f"This result has no scale {scale}.")
         table = self.table("communities")
-        columns = table.having("community", "size", "parent", "top_nodes", "top_labels")
-        named = pa.concat_tables(each(lambda rows: _named(rows.fetch(columns)), table.where(scale=scale)))
+        named = pa.concat_tables(
+            each(partial(_named, bool(table.having("top_labels"))), table.where(scale=scale))
+        )
         return named.sort_by([("size", "descending")])
 
     def _members(self, scale: int, community: int, window: int | None = None) -> Listing:
@@ -188,7 +190,7 @@ class Catalogue:
         for group in (*groups[first:], *groups[:first]):
             if not missing:
                 break
-            place = _places(group.read(keys), shares)
+            place = _places(Picked(group).fetch(keys), shares)
             if len(rows := np.flatnonzero(place >= 0)):
                 found.append(Picked(group, rows, shares.take(as_arrow(place[rows]))))
                 missing -= len(rows)
@@ -219,7 +221,8 @@ class Catalogue:
             return []
         table = self.table(name)
         keys = {
-            key: pa.array([node[key]], table.schema.field(key).type) for key in table.having("node", "side")
+            key: parse_id(id_text(node[key]), table.schema.field(key).type)
+            for key in table.having("node", "side")
         }
         return list(table.select(columns, **keys).to_pylist())
 
@@ -234,15 +237,17 @@ def _name(top: Any) -> str:
     return top if isinstance(top, str) else f"node {id_text(top)}"
 
 
-def _named(table: pa.Table) -> pa.Table:
-    """With `names` in place of the top nodes: their labels where they have one, and else their ids."""
-    top = one_chunk(pc.list_slice(table["top_nodes"], 0, NAMES_EACH))
-    if "top_labels" in table.column_names:
-        labels = one_chunk(pc.list_slice(table["top_labels"], 0, NAMES_EACH)).flatten()
-        top = pa.ListArray.from_arrays(
-            top.offsets, pc.coalesce(labels.cast(pa.string()), ids_text(top.flatten()))
-        )
-    return table.select(["community", "size", "parent"]).append_column("names", top)
+def _named(labelled: bool, communities: Picked) -> pa.Table:
+    """Each gets the `names` of its top nodes: their labels where they have one, and else their ids."""
+
+    def top(column: str) -> pa.Array:
+        return one_chunk(pc.list_slice(communities.fetch([column])[0], 0, NAMES_EACH))
+
+    names = top("top_labels" if labelled else "top_nodes")
+    if (labels := names.flatten()).null_count:
+        filled = pc.coalesce(labels.cast(pa.string()), ids_text(top("top_nodes").flatten()))
+        names = pa.ListArray.from_arrays(names.offsets, filled)
+    return communities.fetch(["community", "size", "parent"]).append_column("names", names)
 
 
 def _places(nodes: pa.Table, wanted: pa.Table) -> Counts:

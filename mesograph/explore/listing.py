@@ -9,15 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mesograph.distributed_algos.arrays import Counts
-from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table
+from mesograph.distributed_algos.arrow import as_arrow, as_numpy
 from mesograph.explore.scanning import Picked, StoredTable, each
 from mesograph.explore.text import csv_rows
 from mesograph.io.results.members import BEST_CONNECTED
 
 MOST_RANKED = 10_000  # rows that can be paged through, from either end
 MOST_SORTED = 250_000  # rows of a download; a longer one is sent as it is stored, and never held whole
-GROUPS_AT_ONCE = 16
+GROUPS_AT_ONCE = 8
 
 
 class Order(NamedTuple):
@@ -55,7 +54,7 @@ class Listing(NamedTuple):
             return self.table.fetch([], self.table.having(*columns))
         best: list[pa.Table] = []
         for places in batched(range(len(self.picked)), GROUPS_AT_ONCE, strict=False):
-            found = each(partial(self._ranked, order, stop), places)
+            found = each(partial(self._keys, order), places)
             best = [_first(pa.concat_tables([*best, *found]), order, stop)]
         group, place = (as_numpy(best[0][name])[start:] for name in ("_group", "_place"))
         wanted = [self.picked[at].only(np.sort(place[group == at])) for at in np.unique(group)]
@@ -71,18 +70,15 @@ class Listing(NamedTuple):
         for at, picked in enumerate(self.picked):
             yield csv_rows(picked.fetch(columns), header=at == 0)
 
-    def _ranked(self, order: list[Order], count: int, at: int) -> pa.Table:
+    def _keys(self, order: list[Order], at: int) -> pa.Table:
         keys = self.picked[at].fetch([column for column, _ in order])
-        places: dict[str, Counts] = {"_group": np.full(len(keys), at), "_place": np.arange(len(keys))}
-        return _first(
-            as_table(dict(zip(keys.column_names, keys.columns, strict=True)) | places), order, count
-        )
+        keys = keys.append_column("_group", as_arrow(np.full(len(keys), at, np.int32)))
+        return keys.append_column("_place", as_arrow(np.arange(len(keys), dtype=np.int32)))
 
 
 def _first(table: pa.Table, order: list[Order], count: int) -> pa.Table:
     """Equal rows keep their stored order, so that no two pages have a row in common."""
     keys = [(column, "descending" if descending else "ascending") for column, descending in order]
-    if count < len(table) // 8:
-        keys += [("_group", "ascending"), ("_place", "ascending")]
-        return table.take(pc.select_k_unstable(table, count, keys))
-    return table.take(pc.sort_indices(table, keys)[:count])
+    return table.take(
+        pc.select_k_unstable(table, count, [*keys, ("_group", "ascending"), ("_place", "ascending")])
+    )

@@ -1,6 +1,7 @@
 """The page, the figure and the download of each view."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from io import BytesIO
 from typing import Any
@@ -117,7 +118,9 @@ class Pages:
     def _community(self, view: View, number: int) -> str:
         catalogue, scale = self.catalogue, view.scale or self.catalogue.recommended
         community = catalogue.community(scale, number)
-        show, sheet = self._drawing(view, community)
+        with ThreadPoolExecutor(1) as beside:  # the communities of a scale are read by one thread alone
+            table = beside.submit(lambda: _table(view, catalogue.members(scale, number)))
+            show, sheet = self._drawing(view, community)
         parts = catalogue.parts(scale, number)
         return self._render(
             "community",
@@ -132,7 +135,7 @@ class Pages:
             profile=catalogue.profiles(scale, number),
             history=catalogue.history(number) if scale == catalogue.recommended else [],
             changes=catalogue.changes(scale, number),
-            **_table(view, catalogue.members(scale, number)),
+            **table.result(),
         )
 
     def _past(self, view: View) -> str:

@@ -1,6 +1,7 @@
 """Finding and fetching rows of a result's tables, a row group and a column at a time."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,11 +13,32 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy
+from mesograph.distributed_algos.graph.ids import is_hashed
 from mesograph.io.results.tables import ParquetPart, integer_ranges
 
 BATCH_ROWS = 1 << 14
+KEPT_BYTES = 330_000_000
 # Each thread holds a row group's columns, so more would cost memory.
 THREADS = ThreadPoolExecutor(min(os.process_cpu_count() or 1, 4), "scan")
+
+
+class KeptText:
+    """Columns of text, which are by far the slowest to decode, stay in memory while there is room.
+
+    None is dropped for another: every scan goes through them in the same order, and would always miss.
+    """
+
+    def __init__(self) -> None:
+        self.columns: dict[tuple[str, int, str], pa.ChunkedArray] = {}
+        self.room = KEPT_BYTES
+        self.lock = threading.Lock()
+
+    def offer(self, key: tuple[str, int, str], column: pa.ChunkedArray) -> None:
+        with self.lock:
+            if is_hashed(column.type) and key not in self.columns and column.nbytes <= self.room:
+                self.room -= column.nbytes
+                # A copy, since the reader's buffers have room to spare.
+                self.columns[key] = pa.chunked_array([pa.concat_arrays(column.chunks)])
 
 
 class RowGroup(NamedTuple):
@@ -24,12 +46,26 @@ class RowGroup(NamedTuple):
     number: int
     rows: int
     ranges: dict[str, tuple[int, int]]  # the least and greatest value of each column of integers
+    kept: KeptText
 
-    def read(self, columns: Sequence[str]) -> pa.Table:
+    def read(self, columns: Sequence[str], rows: Counts | None = None) -> dict[str, pa.ChunkedArray]:
+        """These columns, at all rows or at some ascending ones."""
+        keys = {name: (self.part.url, self.number, name) for name in columns}
+        found = {name: self.kept.columns[key] for name, key in keys.items() if key in self.kept.columns}
+        if rows is not None:
+            found = {name: column.take(as_arrow(rows)) for name, column in found.items()}
+        if stored := [name for name in columns if name not in found]:
+            table = self._whole(stored) if rows is None else self._some(rows, stored)
+            found |= {name: table[name] for name in stored}
+            for name in stored if rows is None else ():
+                self.kept.offer(keys[name], table[name])
+        return found
+
+    def _whole(self, columns: Sequence[str]) -> pa.Table:
         return self.part.reading(lambda file: file.read_row_group(self.number, columns, use_threads=False))
 
-    def take(self, rows: Counts, columns: Sequence[str]) -> pa.Table:
-        """These rows, which ascend. Nothing is decoded beyond the last of them."""
+    def _some(self, rows: Counts, columns: Sequence[str]) -> pa.Table:
+        """Nothing is decoded beyond the last of the rows."""
 
         def take(reader: Any) -> pa.Table:
             taken, first = [], 0
@@ -56,11 +92,9 @@ class Picked(NamedTuple):
         return self.group.rows if self.rows is None else len(self.rows)
 
     def fetch(self, columns: Sequence[str]) -> pa.Table:
-        known = [] if self.beside is None else self.beside.column_names
-        found = {name: self.beside[name] for name in known if self.beside is not None}
-        if stored := [name for name in columns if name not in known]:
-            table = self.group.read(stored) if self.rows is None else self.group.take(self.rows, stored)
-            found |= {name: table[name] for name in stored}
+        beside = self.beside
+        found = {} if beside is None else dict(zip(beside.column_names, beside.columns, strict=True))
+        found |= self.group.read([name for name in columns if name not in found], self.rows)
         return pa.Table.from_arrays([found[name] for name in columns], list(columns))
 
     def only(self, places: Counts) -> Picked:
@@ -70,15 +104,15 @@ class Picked(NamedTuple):
 
 
 class StoredTable:
-    """One table of a result. Only the footers of its files are kept in memory."""
+    """One table of a result. Its rows stay in its files until they are asked for."""
 
-    def __init__(self, parts: Sequence[ParquetPart]) -> None:
+    def __init__(self, parts: Sequence[ParquetPart], kept: KeptText) -> None:
         self.groups: list[RowGroup] = []
         for part in parts:
             self.schema, metadata = part.reading(lambda reader: (reader.schema_arrow, reader.metadata))
             footers = map(metadata.row_group, range(metadata.num_row_groups))
             self.groups += [
-                RowGroup(part, number, footer.num_rows, integer_ranges(footer))
+                RowGroup(part, number, footer.num_rows, integer_ranges(footer), kept)
                 for number, footer in enumerate(footers)
                 if footer.num_rows
             ]

@@ -65,11 +65,11 @@ def _in_group(query: str, ids: pa.Array, texts: list[str], runs: int, group: Row
         whole = np.arange(by_id.size) if by_id.rows is None else by_id.rows
     complete = True
     for name in texts:
-        names = one_chunk(group.read([name])[0])
+        names = one_chunk(group.read([name])[name])
         hits = _runs_with(names, query)
         if len(hits) > runs:
             complete = False
-            whole = np.union1d(whole, places_of(pc.equal(names, query)))
+            whole = np.union1d(whole, places_of(pc.equal(names, parse_id(query, names.type)[0])))
         rows = (RUN * hits[:runs, None] + np.arange(RUN)).ravel()
         rows = rows[rows < len(names)]
         rows = rows[places_of(pc.match_substring(names.take(as_arrow(rows)), query, ignore_case=True))]

@@ -4,6 +4,7 @@ from datetime import date, datetime, time
 from io import BytesIO
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 lazy import pyarrow.csv as csv
@@ -31,9 +32,11 @@ def ids_text(ids: pa.Array) -> pa.Array:
 def parse_id(text: str, kind: pa.DataType) -> pa.Array:
     """The id that is spelt so, as an array of one value; or of none, if no id of this type is."""
     try:
-        if is_hashed(kind) and not is_text(kind):
-            return pa.array([bytes.fromhex(text)], kind)
-        return pa.array([text]).cast(kind)
+        is_binary = is_hashed(kind) and not is_text(kind)
+        content = bytes.fromhex(text) if is_binary else text.encode()
+        # `pa.array` would import pandas, which takes longer than a search.
+        buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int32)), pa.py_buffer(content)]
+        return pa.Array.from_buffers(pa.binary() if is_binary else pa.string(), 1, buffers).cast(kind)
     except pa.ArrowException, ValueError:
         return pa.nulls(0, kind)
 
