@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from datetime import date
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, dataclass_transform
 lazy from difflib import get_close_matches
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -13,6 +13,7 @@ from mesograph.errors import InputError
 Matrix = Literal["correlation", "covariance"]
 
 
+@dataclass_transform(kw_only_default=True)  # so that type checkers take any `Field(...)` for a default
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
