@@ -3,12 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.graph.blocks import LARGEST_BLOCK_ENTRIES
+from mesograph.distributed_algos.graph.ids import value_type
 from mesograph.io.graph import Graph
 from mesograph.io.readers import input_size
 from mesograph.io.readers.ingest import CHUNK_ROWS
+from mesograph.io.readers.source import BATCH_ROWS, PART_ROWS
 from mesograph.options import InputOptions
 lazy from mesograph.distributed_algos.overlap.line_graph import square_width, stored_entries
 
@@ -27,6 +31,8 @@ class GraphSize(NamedTuple):
     text_ids: bool
     guessed: bool  # the input has not been read, so the nodes and the line graph are assumed
     weight_column: bool = False
+    id_bytes: float = 0  # the mean length of text ids, once they are read
+    decoded: bool = False  # the input is decoded a batch of rows at a time, however long they are
 
 
 class Cost(NamedTuple):
@@ -49,6 +55,8 @@ GRAPH_NODE_BYTES = 20
 GRAPH_ENTRY_BYTES = 4
 WEIGHT_BYTES = 8
 TEXT_ID_BYTES = 16
+SHORT_ID_BYTES = 8  # the costs of text ids allow for this length
+DECODED_COPIES = 2.25  # of a batch's ids, while a thread decodes and hashes them
 READ_ROW_BYTES = 22
 READ_WEIGHT_BYTES = 20
 READ_NODE_BYTES = 40
@@ -72,7 +80,24 @@ def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
         line_entries = stored_entries(ends, square_width(ends))
     counts = summary["rows"], structure.nodes, structure.entries, line_entries
     traits = summary["weighted"], structure.directed, summary["text_ids"]
-    return GraphSize(*counts, *traits, guessed=False, weight_column="weight" in summary["columns"])
+    return GraphSize(
+        *counts,
+        *traits,
+        guessed=False,
+        weight_column="weight" in summary["columns"],
+        id_bytes=_mean_id_bytes(graph) if summary["text_ids"] else 0,
+        decoded=summary["format"] == "Parquet",
+    )
+
+
+def _mean_id_bytes(graph: Graph) -> float:
+    """Text ids are in order of their hash, so a block is a fair sample: of each side, if there are two."""
+    blocks = graph.names[:1] + graph.names[1:][-1:] if graph.summary["bipartite"] else graph.names[:1]
+    return float(np.mean([pc.mean(pc.binary_length(_ids(block.get()))).as_py() or 0 for block in blocks]))
+
+
+def _ids(names: pa.Table) -> pa.ChunkedArray:
+    return names["node"].cast(value_type(names["node"].type))
 
 
 def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
@@ -93,6 +118,7 @@ def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
     cost = JOBS[job]
     weights = 2 if size.directed else int(size.weighted)
     graph = size.entries * (GRAPH_ENTRY_BYTES + weights * WEIGHT_BYTES)
+    longer = max(size.id_bytes - SHORT_ID_BYTES, 0)
     graph += size.nodes * (GRAPH_NODE_BYTES + size.text_ids * TEXT_ID_BYTES)
     row_bytes = READ_ROW_BYTES + size.weight_column * READ_WEIGHT_BYTES
     chunk_rows = min(size.rows, threads * CHUNK_ROWS)
@@ -100,9 +126,12 @@ def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
     reading += size.nodes * (READ_TEXT_NODE_BYTES if size.text_ids else READ_NODE_BYTES)
     if size.text_ids:
         copies = min(size.nodes * max(threads, size.rows / CHUNK_ROWS), size.rows)
-        reading += int(copies * READ_TEXT_COPY_BYTES)
+        reading += int(copies * READ_TEXT_COPY_BYTES + (copies + size.nodes) * longer)
+    batch_rows = min(size.rows, min(threads, -(-size.rows // PART_ROWS)) * BATCH_ROWS)
+    decoding = int(size.decoded * 2 * batch_rows * longer * DECODED_COPIES)
+    reading += decoding
     blocks = min(size.entries, threads * LARGEST_BLOCK_ENTRIES) * TASK_ENTRY_BYTES
     working = graph + cost.node * size.nodes + cost.entry * size.entries + cost.line_entry * size.line_entries
-    working += blocks
-    worker = max(chunk_rows * row_bytes, blocks + cost.worker_node * size.nodes)
+    working += blocks + size.nodes * longer
+    worker = max(chunk_rows * row_bytes + decoding, blocks + cost.worker_node * size.nodes)
     return Estimate(int(cost.fixed + max(reading, working)), int(cost.fixed + worker))
