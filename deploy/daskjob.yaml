@@ -1,8 +1,26 @@
 # Made by: mesograph submit deploy/kubernetes.toml --date 2027-01-01
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: mesograph
+spec:
+  podSelector:
+    matchLabels:
+      mesograph/network: private
+  policyTypes:
+  - Ingress
+  ingress:
+  - from:
+    - podSelector:
+        matchLabels:
+          mesograph/network: private
+---
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
 metadata:
   name: kubernetes-20270101-3fa9c1
+  labels:
+    mesograph/network: private
 spec:
   job:
     spec:

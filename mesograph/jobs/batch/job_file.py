@@ -64,6 +64,7 @@ class Kubernetes(Allocation):
     service_account: Word | None = None
     secrets: list[Word] = Field([])
     volumes: dict[Annotated[str, Field(pattern="^/")], Word] = Field({})
+    network_policy: bool = True
 
 
 class Cluster(Section):

@@ -20,6 +20,7 @@ from mesograph.jobs.batch.waiting import await_workers
 PORT = 8786
 # Of the 63 characters allowed, the operator adds 26 to name a worker, the date takes 9, and the suffix 7.
 LONGEST_NAME = 21
+PRIVATE = {"mesograph/network": "private"}  # the operator puts a DaskJob's labels on all its pods
 
 
 def manifest(job: JobFile, kubernetes: Kubernetes, name: str, day: date) -> str:
@@ -51,13 +52,32 @@ def manifest(job: JobFile, kubernetes: Kubernetes, name: str, day: date) -> str:
         "worker": {"replicas": kubernetes.workers, "spec": worker},
         "scheduler": {"spec": scheduler, "service": service},
     }
+    labels = dict(PRIVATE) if kubernetes.network_policy else None
     document = {
         "apiVersion": "kubernetes.dask.org/v1",
         "kind": "DaskJob",
-        "metadata": _present(name=name, namespace=kubernetes.namespace),
+        "metadata": _present(name=name, namespace=kubernetes.namespace, labels=labels),
         "spec": {"job": {"spec": {**runner, "restartPolicy": "Never"}}, "cluster": {"spec": cluster}},
     }
-    return str(yaml.safe_dump(document, sort_keys=False, width=110))
+    documents = [_network_policy(kubernetes), document] if labels else [document]
+    return str(yaml.safe_dump_all(documents, sort_keys=False, width=110))
+
+
+def _network_policy(kubernetes: Kubernetes) -> dict[str, Any]:
+    """Dask has no login: any pod that reached it could run code beside the job's secrets.
+
+    One policy serves a namespace. Whoever can start a pod there can read those secrets anyway.
+    """
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": _present(name="mesograph", namespace=kubernetes.namespace),
+        "spec": {
+            "podSelector": {"matchLabels": dict(PRIVATE)},
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": [{"podSelector": {"matchLabels": dict(PRIVATE)}}]}],
+        },
+    }
 
 
 def _submission_name(name: str, job: JobFile, day: date) -> str:

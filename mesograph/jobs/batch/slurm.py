@@ -114,11 +114,8 @@ def _final_state(answer: str) -> str | None:
 def _last_line(*command: str) -> str:
     if shutil.which(command[0]) is None:
         return ""
-    return (
-        subprocess.run(command, capture_output=True, text=True, check=False)
-        .stdout.strip()
-        .rpartition("\n")[2]
-    )
+    printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    return printed.strip().rpartition("\n")[2]
 
 
 def _job_id(answer: str) -> str:

@@ -59,8 +59,8 @@ def submit(tmp_path, capsys):
 def test_the_example_dask_job_is_what_submit_prints(capsys, dask_job_schema, monkeypatch):
     monkeypatch.setattr("secrets.token_hex", lambda _: "3fa9c1")
     assert main(["submit", str(DEPLOY / "kubernetes.toml"), "--date", "2027-01-01"]) == 0
-    example = yaml.safe_load((DEPLOY / "daskjob.yaml").read_text())
-    assert yaml.safe_load(capsys.readouterr().out) == example
+    policy, example = yaml.safe_load_all((DEPLOY / "daskjob.yaml").read_text())
+    assert list(yaml.safe_load_all(capsys.readouterr().out)) == [policy, example]
     dask_job_schema.validate(example["spec"])
     example["spec"]["cluster"]["spec"]["worker"]["replica"] = 1
     assert not dask_job_schema.is_valid(example["spec"])
@@ -81,7 +81,7 @@ def test_a_manifests_runner_does_the_job_on_the_scheduler_it_is_given(
         service_account = "reader"
         volumes = {{ "{tmp_path}" = "graphs.claim" }}
     """
-    manifest = yaml.safe_load(submit(settings, edges=f"{AWKWARD}/edges.parquet", out=f"{AWKWARD}/out"))
+    _, manifest = yaml.safe_load_all(submit(settings, edges=f"{AWKWARD}/edges.parquet", out=f"{AWKWARD}/out"))
     dask_job_schema.validate(manifest["spec"])
     assert re.fullmatch(r"[a-z][a-z0-9-]{,35}[a-z0-9]", manifest["metadata"]["name"])
 
@@ -93,13 +93,24 @@ def test_a_manifests_runner_does_the_job_on_the_scheduler_it_is_given(
     assert (summary["input"]["nodes"], summary["run"]["workers"]) == (150, 2)
 
 
+def test_only_mesographs_pods_can_reach_a_job_unless_that_is_turned_off(submit):
+    settings = '[cluster.kubernetes]\nimage = "a"\nnamespace = "graphs"\n'
+    policy, job = yaml.safe_load_all(submit(settings))
+    kubernetes_validate.validate(policy, KUBERNETES, strict=True)
+    ours = {"matchLabels": job["metadata"]["labels"]}
+    assert policy["spec"]["podSelector"] == ours
+    assert policy["spec"]["ingress"] == [{"from": [{"podSelector": ours}]}]
+    assert policy["metadata"]["namespace"] == "graphs"
+    assert "labels" not in yaml.safe_load(submit(settings + "network_policy = false"))["metadata"]
+
+
 def test_each_submission_has_a_name_of_its_own(tmp_path, capsys):
     names = []
     for region in ("eu", "eu", "us"):
         path = tmp_path / f"citations-communities-nightly-{region}.toml"
         path.write_text((DEPLOY / "kubernetes.toml").read_text())
         assert main(["submit", str(path), "--date", "2027-01-01"]) == 0
-        manifest = yaml.safe_load(capsys.readouterr().out)
+        _, manifest = yaml.safe_load_all(capsys.readouterr().out)
         names.append(manifest["metadata"]["name"])
         service = manifest["spec"]["cluster"]["spec"]["scheduler"]["service"]
         assert service["selector"]["dask.org/cluster-name"] == names[-1]
