@@ -13,12 +13,12 @@ from mesograph.engine.runner import Runner
 from mesograph.errors import InputError
 from mesograph.io import storage
 from mesograph.io.readers.columns import NODE_NAMES, listed, numbered, plain, worded_pairs
-from mesograph.io.readers.files import find_files
-from mesograph.io.readers.formats import format_of, open_table
+from mesograph.io.readers.formats import open_files
 from mesograph.io.result import Result, read_result
 from mesograph.io.results import folder as result_folder
 from mesograph.io.results.members import scale_number
 from mesograph.io.wording import counted
+from mesograph.options import InputOptions
 
 KEPT = ("node", "community", "side", "share")
 SCALE_COLUMN = re.compile(r"scale_\d+")
@@ -71,11 +71,10 @@ def read_memberships(source: Any, scale: int | None, name: str) -> pa.Table:
 
 
 def _read_file(location: str) -> pa.Table:
-    files, shown = find_files(location), storage.redact(location)
-    source = open_table(files, format_of(files), shown, MembershipColumns(), Runner(), "utf-8")
-    batches = [batch for part in source.parts for batch in part.read()]
+    source = open_files(location, MembershipColumns(), InputOptions(), Runner())
+    batches = [batch for part in source.unsplit or source.parts for batch in part.read()]
     if not batches:
-        raise InputError(f"{shown} has no rows.")
+        raise InputError(f"{source.name} has no rows.")
     return pa.concat_tables(batches, promote_options="permissive")
 
 

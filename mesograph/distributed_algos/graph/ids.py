@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.arrow import as_numpy, one_chunk
 
 Bytes = NDArray[np.uint8]
+
+UUID = r"^[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}$"
 
 
 class Unfit(Exception):
@@ -21,12 +24,14 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_hashed(kind: pa.DataType) -> bool:
-    return is_text(kind) or "binary" in str(kind)
+    return is_text(kind) or "binary" in str(kind) or kind == pa.uuid()
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
-    """The type behind a dictionary or an extension."""
-    return kind.value_type if pa.types.is_dictionary(kind) else getattr(kind, "storage_type", kind)
+    """The type behind a dictionary or an extension. UUIDs stay UUIDs."""
+    if pa.types.is_dictionary(kind):
+        return kind.value_type
+    return kind if kind == pa.uuid() else getattr(kind, "storage_type", kind)
 
 
 def is_id_type(kind: pa.DataType) -> bool:
@@ -37,6 +42,8 @@ def is_id_type(kind: pa.DataType) -> bool:
 def types_to_try(declared: Sequence[pa.DataType]) -> list[pa.DataType]:
     """The types that might hold every id, best first. Text holds any."""
     kinds = set(declared) - {pa.null()}
+    if pa.uuid() in kinds:
+        return [pa.uuid(), pa.large_string()]
     if hashed := [kind for kind in kinds if is_hashed(kind)]:
         if not all(map(is_text, hashed)):
             return [hashed[0] if len(kinds) == 1 and hashed[0] != pa.binary_view() else pa.large_binary()]
@@ -55,6 +62,10 @@ def as_ids(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
         return column if len(column) else pa.nulls(0, kind)
     column = column.cast(value_type(column.type))
     try:
+        if kind == pa.uuid():
+            return _as_uuids(column)
+        if column.type == pa.uuid() and is_text(kind):
+            return pa.array(map(str, column.to_pylist()), kind)
         if is_text(column.type) and not is_hashed(kind):
             if not _has_no_leading_zero(column):
                 raise Unfit
@@ -67,6 +78,22 @@ def as_ids(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
         return from_integers(column, kind) if pa.types.is_decimal(kind) else column.cast(kind)
     except pa.ArrowInvalid:
         raise Unfit from None
+
+
+def _as_uuids(column: pa.Array) -> pa.Array:
+    if is_text(column.type):
+        if not pc.all(pc.match_substring_regex(column, UUID)).as_py():
+            raise Unfit
+        packed = bytes.fromhex(text_buffers(column)[1].tobytes().decode().replace("-", ""))
+        column = pa.Array.from_buffers(pa.binary(16), len(column), [None, pa.py_buffer(packed)])
+    if not is_hashed(column.type):
+        raise Unfit
+    return column.cast(pa.binary(16)).cast(pa.uuid())
+
+
+def comparable(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Ids in a type that Arrow can hash and sort, which UUIDs are not."""
+    return ids.cast(pa.binary(16)) if ids.type == pa.uuid() else ids
 
 
 def from_integers(column: pa.Array, kind: pa.DataType) -> pa.Array:

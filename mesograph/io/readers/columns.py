@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple, Protocol
 
 from mesograph.errors import InputError
-from mesograph.io.readers.source import Reading
+from mesograph.options import InputOptions
 
 # Words that mark the two ends, alone or beside a common stem: `source`, `src_id`, `FromNodeId`.
 END_WORDS = (
@@ -22,12 +23,20 @@ END_WORDS = (
     ("origin", "dest"),
     ("sender", "receiver"),
     ("sender", "recipient"),
+    ("startid", "endid"),  # Neo4j's
 )
 END_SUFFIXES = (("0", "1"), ("1", "2"), ("a", "b"), ("u", "v"), ("i", "j"))
 WEIGHT_NAMES = ("weight", "weights", "edgeweight", "wt", "w", "value", "combinedscore", "score", "count")
 NODE_NAMES = ("node", "nodeid", "id")
 LABEL_NAMES = ("label", "name")
+ATTRIBUTE = "attribute "  # before a column's name, the role of a further column of a list of nodes
+APOC_ENDS = (("_start", "_end"), ("start.id", "end.id"))  # of Neo4j's exports, whose other rows are nodes
+NEO4J_MARKS = re.compile(r"(?<=_ID)\((.*)\)$|(?<=.):(?:int|long|short|float|double|string|\w*date\w*)$")
 MOST_LISTED = 20
+FEATURES_REMEDY = (
+    "If each row is a sample with its features, make a graph of it first, as with "
+    "sklearn.neighbors.kneighbors_graph(table, 15)."
+)
 
 
 class Columns(Protocol):
@@ -45,7 +54,7 @@ class Columns(Protocol):
 
 
 class EdgeColumns(NamedTuple):
-    options: Reading
+    options: InputOptions
     least: int = 2
 
     def named_in(self, fields: Sequence[str]) -> bool:
@@ -65,9 +74,8 @@ class EdgeColumns(NamedTuple):
         if "source" not in picks or "target" not in picks:
             picks |= self._ends(names, picks, where)
         if "weight" not in picks and not options.unweighted:
-            proper = [name for name in names if not _is_index(name)]
-            usual = len(names) - len(proper) + 2 if proper == numbered(len(proper)) else usual_weight(names)
-            if usual is not None and usual < len(names) and usual not in picks.values():
+            usual = _find(names, "2") if is_unnamed(names) else usual_weight(names)
+            if usual is not None and usual not in picks.values():
                 picks["weight"] = usual
         return picks
 
@@ -77,7 +85,7 @@ class EdgeColumns(NamedTuple):
         free = [at for at in range(len(names)) if at not in taken and at != usual_weight(names)]
         free = [at for at in free if at in known or not _is_index(names[at])]
         choices = [worded_pairs(names), suffixed_pairs(names)]
-        if list(names) == numbered(len(names)) or (len(free) == 2 and (known or self.options.bipartite)):
+        if is_unnamed(names) or (len(free) == 2 and (known or self.options.bipartite)):
             choices.insert(0, [(free[0], free[1])] if len(free) > 1 else [])
         for choice in choices:
             pairs = [pair for pair in choice if known <= set(pair) and not taken & set(pair)]
@@ -89,7 +97,7 @@ class EdgeColumns(NamedTuple):
         raise InputError(
             f"{where}: cannot tell which columns hold an edge's two nodes. It has {listed(names)}.\n"
             "Name the two with --source and --target. If they are different kinds of thing, such as authors "
-            "and papers, give --bipartite."
+            f"and papers, give --bipartite, or --project for a graph of one kind.\n{FEATURES_REMEDY}"
         )
 
 
@@ -103,12 +111,13 @@ class NodeColumns(NamedTuple):
 
     def pick(self, names: Sequence[str], where: str) -> dict[str, int]:
         if list(names) == numbered(len(names)):
-            return dict(zip(("node", "label"), range(len(names)), strict=False))
-        usual = {"node": NODE_NAMES, "side": ("side",), "label": LABEL_NAMES}
-        picks = {role: at for role, words in usual.items() if (at := _first_of(names, words)) is not None}
+            picks = dict(zip(("node", "label"), range(len(names)), strict=False))
+        else:
+            usual = {"node": NODE_NAMES, "side": ("side",), "label": LABEL_NAMES}
+            picks = {role: at for role, words in usual.items() if (at := _first_of(names, words)) is not None}
         if "node" not in picks:
             raise InputError(f"{where} needs a column named `node`. It has {listed(names)}.")
-        return picks
+        return picks | {ATTRIBUTE + name: names.index(name) for name in unused(names, picks)}
 
 
 def numbered(count: int) -> list[str]:
@@ -116,9 +125,21 @@ def numbered(count: int) -> list[str]:
     return [str(position) for position in range(count)]
 
 
+def is_unnamed(names: Sequence[str]) -> bool:
+    """Whether the columns have only numbers, but for a row index."""
+    proper = [name for name in names if not _is_index(name)]
+    return proper == numbered(len(proper))
+
+
 def plain(name: str) -> str:
-    """A name without its case and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    """A name without its case and punctuation, and without the type or id space that Neo4j puts after it."""
+    return re.sub(r"[\W_]", "", "id" if ":ID" in name else NEO4J_MARKS.sub("", name).casefold())
+
+
+def has_two_id_spaces(labels: dict[str, str]) -> bool:
+    """As Neo4j's `:START_ID(Person)` and `:END_ID(Movie)` declare."""
+    marks = [NEO4J_MARKS.search(labels.get(end, "")) for end in ("source", "target")]
+    return len({mark and mark[1] for mark in marks}) > 1
 
 
 def listed(names: Sequence[str]) -> str:
@@ -140,6 +161,8 @@ def usual_weight(names: Sequence[str]) -> int | None:
 
 def worded_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
     """Pairs such as `source`, `target`. Bare words come before words with a stem, and ids before others."""
+    if exported := [(names.index(a), names.index(b)) for a, b in APOC_ENDS if a in names and b in names]:
+        return exported
     found: dict[int, list[tuple[int, int]]] = {}
     marks = tuple(word for words in END_WORDS for word in words)
     words = [(at, plain(name)) for at, name in enumerate(names)]
@@ -156,11 +179,12 @@ def worded_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def suffixed_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
-    """Pairs such as `protein1`, `protein2`."""
+    """Pairs such as `protein1`, `protein2`. Those that go on to a fourth are features."""
     words = [re.sub(r"(?<=\d)(id|name)$", "", plain(name)) for name in names]
     position = {word: at for at, word in reversed(list(enumerate(words)))}
     for start, end in END_SUFFIXES:
         stems = [word[:-1] for word in position if word.endswith(start) and word[:-1] + end in position]
+        stems = [stem for stem in stems if not all(stem + chr(ord(end) + on) in position for on in (1, 2))]
         stems = [stem for stem in stems if stem in NODE_NAMES] or stems
         if stems:
             return [(position[stem + start], position[stem + end]) for stem in stems]
@@ -178,7 +202,7 @@ def _first_of(names: Sequence[str], words: Sequence[str]) -> int | None:
 
 
 def _find(names: Sequence[str], name: str) -> int | None:
-    for fold in (str, str.casefold):
+    for fold in (str, str.casefold, partial(NEO4J_MARKS.sub, "")):
         folded = [fold(other) for other in names]
         if fold(name) in folded:
             return folded.index(fold(name))

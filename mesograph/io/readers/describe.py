@@ -3,14 +3,21 @@
 from typing import Any
 
 from mesograph.distributed_algos.graph.building import Ingested, MergeRules
-from mesograph.io.readers.source import Reading, Source
+from mesograph.distributed_algos.graph.projection import Projection
+from mesograph.io.readers.source import ENDS, Source
 from mesograph.io.wording import counted
+from mesograph.options import InputOptions
 
 MOST_UNUSED = 3
 
 
 def summarise(
-    source: Source, options: Reading, rules: MergeRules, built: Ingested, components: int
+    source: Source,
+    options: InputOptions,
+    rules: MergeRules,
+    built: Ingested,
+    components: int,
+    projection: Projection | None,
 ) -> dict[str, Any]:
     summary = {
         "rows": built.rows,
@@ -29,6 +36,8 @@ def summarise(
         "name": source.name,
         "format": source.format,
         "columns": source.labels,
+        "projection": projection and projection._asdict(),
+        "approximations": projection.approximations if projection else [],
     }
     clauses = [
         _columns(source, options, rules, built),
@@ -37,8 +46,18 @@ def summarise(
         _weight(source, options, built),
         _merging(options, built),
     ]
+    if projection:
+        kept, shared = (_column(source, end) for end in ENDS[:: 1 if options.project == "source" else -1])
+        clauses[0] = f"{kept}, joined through {counted(projection.groups, 'id')} of {shared}"
+        weights = "a group of n adds 1 / (n − 1) to each of its pairs"
+        clauses[2:] = ["undirected", "unweighted" if options.unweighted else weights]
     sizes = ", ".join(
-        map(counted, (built.rows, built.structure.nodes, built.edges), ("row", "node", "edge"), strict=True)
+        map(
+            counted,
+            (projection.rows if projection else built.rows, built.structure.nodes, built.edges),
+            ("row", "node", "edge"),
+            strict=True,
+        )
     )
     return summary | {"description": f"Read {source.name} ({source.format}): {sizes}; {'; '.join(clauses)}."}
 
@@ -48,7 +67,7 @@ def _column(source: Source, role: str) -> str:
     return f"column {label}" if label.isdecimal() else f"`{label}`"
 
 
-def _columns(source: Source, options: Reading, rules: MergeRules, built: Ingested) -> str:
+def _columns(source: Source, options: InputOptions, rules: MergeRules, built: Ingested) -> str:
     ends = [_column(source, "source"), _column(source, "target")]
     if rules.sides > 1:
         ends = [f"{end} (side {side}, {counted(built.sizes[side], 'node')})" for side, end in enumerate(ends)]
@@ -60,16 +79,18 @@ def _columns(source: Source, options: Reading, rules: MergeRules, built: Ingeste
     return f"{text}, with {_column(source, 'time')} {limits}"
 
 
-def _direction(source: Source, options: Reading, rules: MergeRules) -> str:
+def _direction(source: Source, options: InputOptions, rules: MergeRules) -> str:
     direction = "directed" if rules.directed else "undirected"
     if options.directed is not None:
         return direction
+    if source.directed and not rules.directed:
+        return "undirected, since every arc has its reverse"
     if source.directed is not None:
         return f"{direction}, as it declares"
     return "undirected (assumed: give --directed if edges have a direction)"
 
 
-def _weight(source: Source, options: Reading, built: Ingested) -> str:
+def _weight(source: Source, options: InputOptions, built: Ingested) -> str:
     if "weight" in source.labels:
         dropped = built.distinct - built.edges
         return (
@@ -85,7 +106,7 @@ def _weight(source: Source, options: Reading, built: Ingested) -> str:
     return f"{text} (not used: {others}; see --weight)"
 
 
-def _merging(options: Reading, built: Ingested) -> str:
+def _merging(options: InputOptions, built: Ingested) -> str:
     merged = built.rows - built.distinct
     if not merged:
         return "no rows merged"

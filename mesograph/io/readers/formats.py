@@ -1,112 +1,139 @@
 """What kind of file an input is, and the reader for it."""
 
 import codecs
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from mesograph.engine.runner import Runner
 from mesograph.errors import InputError
 from mesograph.io.readers.columns import Columns
+from mesograph.io.readers.discovery import find_files
 from mesograph.io.readers.files import File
-from mesograph.io.readers.source import Source
-from mesograph.io.readers.window import Window
-lazy from mesograph.io.readers.parquet import open_parquet
-lazy from mesograph.io.readers.text import open_text
+from mesograph.io.readers.source import Request, Source
+from mesograph.io.readers.tables.arrow import load_ipc, load_json_lines, load_orc, open_loaded
+from mesograph.io.readers.tables.delta import LOG, open_delta
+from mesograph.io.readers.tables.parquet import open_parquet
+from mesograph.io.storage import redact
+from mesograph.options import InputOptions
+lazy from mesograph.io.readers.graphs.parsing import open_graph_file
+lazy from mesograph.io.readers.text.ranges import open_text
 
-PARQUET, TEXT = "Parquet", "text"
-MATRIX_MARKET, DIMACS, GML, GRAPHML = "Matrix Market", "DIMACS", "GML", "GraphML"
 START_BYTES = 1 << 16
-
-_THROUGH_NETWORKX = (
-    "python -c \"import networkx as nx; nx.write_graphml(nx.read_{}('FILE'), 'graph.graphml')\""
-)
 
 
 class Format(NamedTuple):
+    name: str
     suffixes: str
     start: bytes | None  # a pattern for its first bytes
-    conversion: str = ""  # for a format that is not read
+    open: Callable[[str, Request], Source] | str  # or, for a format that is not read, the remedy
 
 
-FORMATS = {
-    PARQUET: Format("parquet pq parq", rb"PAR1[\x00-\x1f]"),
-    MATRIX_MARKET: Format("mtx", rb"(?i)%+MatrixMarket"),
-    DIMACS: Format("", rb"(?:c\b[^\r\n]*+\s*+)*+p[ \t]+[a-z]+(?:[ \t]+\d+){2}[ \t]*[\r\n]\s*[aecn]\s"),
-    GRAPHML: Format("graphml", rb"(?s)(?:<.*)?<graphml\b"),
-    GML: Format("gml", rb"(?:(?:#|Creator|Version)[^\r\n]*[\r\n]\s*)*graph\s*\["),
-    "a Pajek file": Format(
-        "paj",
-        rb"(?i)(?:%[^\r\n]*[\r\n]\s*)*\*(?:vertices|network)\b",
-        f"Convert it to GraphML: {_THROUGH_NETWORKX.format('pajek')}",
+def _graph(parser: str) -> Callable[[str, Request], Source]:
+    """A parser in `graphs`, which is imported only if it is used."""
+    return lambda kind, request: open_graph_file(parser, kind, request)
+
+
+def _xml(root: bytes) -> bytes:
+    return rb"(?s)(?:<.*)?<(?:\w+:)?%b\b" % root
+
+
+def _zip(members: bytes) -> bytes:
+    return rb"(?s)PK\x03\x04.{26}(?:%b)" % members
+
+
+def _after_comments(mark: bytes, start: bytes) -> bytes:
+    return rb"(?:(?:%b)[^\r\n]*+\s*+)*+%b" % (mark, start)
+
+
+PARQUET = Format("Parquet", "parquet pq parq", rb"PAR1[\x00-\x1f]", open_parquet)
+TEXT = Format("text", "", None, lambda kind, request: open_text(kind, request))
+DELTA = Format("Delta Lake", "", None, open_delta)
+AS_A_TABLE = "Save its edges as CSV or Parquet, with the columns source and target."
+FORMATS = [
+    PARQUET,
+    Format("Arrow", "feather arrow arrows ipc", rb"ARROW1\x00|\xff{4}", partial(open_loaded, load_ipc)),
+    Format("ORC", "orc", rb"ORC[\x00-\x08\x0e-\x1f\x80-\xff]", partial(open_loaded, load_orc)),
+    Format(
+        "JSON Lines",
+        "jsonl ndjson",
+        rb'\{\s*"(?:[^\n{\[]*\}\s*\Z|[^\n]*\}\s*\n\s*\{)',
+        partial(open_loaded, load_json_lines),
     ),
-    "a GEXF file": Format(
-        "gexf",
-        rb"(?s)(?:<.*)?<gexf\b",
-        f"Export it from Gephi as CSV, or convert it to GraphML: {_THROUGH_NETWORKX.format('gexf')}",
+    Format("JSON", "json cyjs", rb'\{\s*"|\[\s*[\[{]', _graph("documents:parse_json")),
+    Format("Matrix Market", "mtx", rb"(?i)%+MatrixMarket", _graph("matrices:parse_matrix_market")),
+    Format("SciPy npz", "npz", _zip(rb"\w+\.npy"), _graph("matrices:parse_npz")),
+    Format("NumPy", "npy", rb"\x93NUMPY", _graph("matrices:parse_npy")),
+    Format("GraphML", "graphml", _xml(b"graphml"), _graph("documents:parse_graphml")),
+    Format("GEXF", "gexf", _xml(b"gexf"), _graph("documents:parse_gexf")),
+    Format(
+        "GML", "gml", _after_comments(b"#|Creator|Version", rb"graph\s*\["), _graph("documents:parse_gml")
     ),
-    "a METIS file": Format(
-        "graph metis",
-        None,
-        "Convert it to an edge list. Without weights: "
-        "grep -v '^%' FILE | awk 'NR > 1 { for (i = 1; i <= NF; i++) print NR - 1, $i }' > edges.txt",
+    Format("Pajek", "paj", _after_comments(b"%", rb"(?i:\*(?:vertices|network)\b)"), _graph("pajek:parse")),
+    Format(
+        "DIMACS",
+        "",
+        _after_comments(rb"c\b", rb"p[ \t]+[a-z]+(?:[ \t]+\d+){2}[ \t]*[\r\n]\s*[aecn]\s"),
+        _graph("lists:parse_dimacs"),
     ),
-    "a SIF file": Format(
-        "sif",
-        None,
-        "Export the edge table from Cytoscape as CSV, or convert it (add -F'\\t' if names hold spaces): "
-        "awk -v OFS='\\t' '{ for (i = 3; i <= NF; i++) print $1, $i }' FILE > edges.tsv",
+    Format("METIS", "graph metis", None, _graph("lists:parse_metis")),
+    Format("SIF", "sif", None, _graph("lists:parse_sif")),
+    Format("LGL", "lgl", None, _graph("lists:parse_lgl")),
+    Format("adjacency list", "adjlist", rb"#.*\n# GMT .*\n#", _graph("lists:parse_adjacency_list")),
+    Format(
+        "NetworkX edge list",
+        "",
+        _after_comments(b"#", rb"[^\r\n{\"]++(?<=[ \t,;|])\{(?:'[^\r\n]*)?\}[ \t]*(?:[\r\n]|\Z)"),
+        _graph("lists:parse_networkx_edges"),
     ),
-    "a workbook (Excel or OpenDocument)": Format(
+    Format(
+        "a workbook (Excel or OpenDocument)",
         "xlsx xlsm xlsb xls ods numbers",
-        rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/|mimetype)",
+        _zip(rb"\[Content_Types\]|_rels/|docProps/|xl/|mimetype") + rb"|\xd0\xcf\x11\xe0",
         "Save the sheet of edges as CSV (UTF-8).",
     ),
-    "an archive": Format("zip tar tgz 7z zst lz4", rb"(?s)PK\x03\x04|.{257}ustar", "Unpack it first."),
-    "an Arrow, ORC or Avro file": Format(
-        "feather arrow orc avro",
-        rb"ARROW1\x00|Obj\x01",
-        "Write it as Parquet, or load it in Python and pass the table.",
+    Format("an archive", "tar tgz 7z lz4", rb"(?s)PK\x03\x04|PK\x05\x06|.{257}ustar", "Unpack it first."),
+    Format("graph-tool's own format", "gt", "⛾ gt".encode(), "Save the graph as GraphML."),
+    Format("an Avro file", "avro", rb"Obj\x01", AS_A_TABLE),
+    Format(
+        "a pickle or an HDF5 file",
+        "pkl pickle gpickle h5ad",
+        rb"\x89HDF",
+        "Load it in Python, and pass that.",
     ),
-    "a JSON, HTML, XML or DOT file": Format(
-        "json jsonl html xml dot gv",
-        rb'(?i)\{\s*"|\[\s*[\[{]|<\?xml|<!doctype|<html|(?:strict\s+)?(?:di)?graph\s[^\r\n]*\{',
-        "Save its edges as CSV or Parquet, with the columns source and target.",
+    Format(
+        "an HTML, XML or DOT file",
+        "html xml dot gv",
+        rb"(?i)<\?xml|<!doctype|<html|"
+        + _after_comments(rb"/[*/]", rb"(?:strict\s+)?(?:di)?graph\s[^\r\n]*\{"),
+        AS_A_TABLE,
     ),
-}
+]
 
 
-def format_of(files: Sequence[File]) -> str:
+def format_of(files: Sequence[File], options: InputOptions) -> Format:
     """Content decides before a name does. Of several files, one speaks for all."""
-    file = next((file for file in files if file.suffix in FORMATS[PARQUET].suffixes.split()), files[0])
-    compression = file.compression()
-    with file.open(compression) as stream:
+    file = next((file for file in files if file.suffix in PARQUET.suffixes.split()), files[0])
+    if LOG in file.below:
+        return DELTA
+    file = file.examined()
+    with file.open() as stream:
         start = stream.read(START_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
-    by_content = (name for name, known in FORMATS.items() if known.start and re.match(known.start, start))
-    by_name = (name for name, known in FORMATS.items() if file.suffix in known.suffixes.split())
+    by_content = (known for known in FORMATS if known.start and re.match(known.start, start))
+    by_name = (known for known in FORMATS if file.suffix in known.suffixes.split() and not options.delimiter)
     found = next(by_content, None) or next(by_name, TEXT)
-    if found != TEXT and FORMATS[found].conversion:
-        raise InputError(f"{file.name} is {found}, which is not read.\n{FORMATS[found].conversion}")
-    if found == PARQUET and compression:
-        raise InputError(f"{file.name} is Parquet inside a {compression} file. Unpack it first.")
-    if found not in (PARQUET, TEXT) and len(files) > 1:
-        raise InputError(f"{file.name} is a {found} file among {len(files) - 1} others. Name one file.")
+    if options.delimiter and found is not TEXT:
+        raise InputError(f"--delimiter is for delimited text, and {file.name} is {found.name}. Leave it out.")
     return found
 
 
-def open_table(
-    files: Sequence[File],
-    found: str,
-    name: str,
-    columns: Columns,
-    runner: Runner,
-    encoding: str,
-    header: bool | None = None,
-    window: Window | None = None,
+def open_files(
+    location: str | os.PathLike[str], columns: Columns, options: InputOptions, runner: Runner
 ) -> Source:
-    """Open Parquet or delimited text."""
-    if found == PARQUET:
-        return open_parquet(files, name, columns, window, runner)
-    if found == TEXT:
-        return open_text(files, name, columns, encoding, header, runner)
-    raise InputError(f"{name} is a {found} file. Give a table, as Parquet or delimited text.")
+    files, name = find_files(location), redact(os.fspath(location))
+    found = format_of(files, options)
+    if isinstance(found.open, str):
+        raise InputError(f"{name} is {found.name}, which is not read.\n{found.open}")
+    return found.open(found.name, Request(files, name, columns, options, runner))

@@ -54,6 +54,8 @@ def read_blocks(
             return build_blocks(chunks, coding, rules, runner)
         except Unfit:
             choice += 1
+            if choice == len(kinds):
+                raise InputError("The ids mix types that have no common one. Store them as text.") from None
         except Collision:
             salt += 1
 
@@ -87,15 +89,14 @@ def _read_chunk(coding: Coding, window: Window | None, parts: Sequence[Part]) ->
     try:
         for at, part in enumerate(parts):
             for batch in part.read():
-                checked = check_batch(batch, part, rows[at], window)
+                checked = check_batch(batch, part, rows[at], window, coding.kind)
                 rows[at] += batch.num_rows
                 faults[at] = add_faults(faults[at], checked.faults)
                 if any(faults) or not len(checked.ends[0]):
                     continue
                 if "node" in batch.column_names:
-                    for dictionary, ids in zip(
-                        dictionaries, _by_side(batch, part, checked.ends[0], coding), strict=True
-                    ):
+                    sides = _by_side(batch, part, checked.ends[0], coding)
+                    for dictionary, ids in zip(dictionaries, sides, strict=True):
                         dictionary.encode(ids)
                     continue
                 codes = []

@@ -1,4 +1,4 @@
-"""Text that splits into rows and columns, and yet may be no edge list."""
+"""Tables whose columns nobody has named, and which may be no edge list. Each is judged by its first rows."""
 
 import re
 from collections.abc import Sequence
@@ -7,67 +7,51 @@ from itertools import product
 import numpy as np
 
 from mesograph.errors import InputError
-from mesograph.io.readers.columns import numbered
-from mesograph.io.readers.header import NUMBER, Row, usual_width
+from mesograph.io.readers.columns import FEATURES_REMEDY, numbered
 
-WIDEST_SMALL = 4  # a wider square of bare numbers is a matrix, whatever they are
-WIDEST_TABLE = 32
-# Edges as programs print them, whose punctuation would pass for ids.
-NOTATIONS = {
-    r"\S+[ \t]+(<?[-=]+>|--)[ \t]+\S+": "Remove the arrows",
-    r"[(\[][^()\[\]]*[)\]],?$": "Remove the brackets",
-}
-DIMACS_ROW = re.compile(r"[ae]([ \t]+\d+){2}\b")
+JUDGED_ROWS = 1000
+WIDEST_EDGE_LIST = 4  # two nodes, a weight and a time
+NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
+# Years, dates such as 20240131, and Unix times from 1985 to 2049 in seconds, milli-, micro- or nanoseconds.
+TIME = re.compile(r"((19|20)\d\d((0\d|1[0-2])[0-3]\d)?|([5-9]|1\d|2[0-4])\d{8}(\d{3}){0,3})(\.\d+)?")
+Cells = Sequence[Sequence[str]]
 
 
-def refuse_lookalikes(rows: Sequence[Row], name: str) -> None:
-    """For a file whose columns neither a header nor the options name."""
-    for notation, remedy in NOTATIONS.items():
-        if all(re.match(notation, row.text.strip()) for row in rows):
-            raise InputError(f"{name}: {rows[0]} is not a row of plain columns. {remedy}.")
-    marked = [row for row in rows if DIMACS_ROW.match(row.text)]
-    one_mark = len({row.text[0] for row in marked}) == 1
-    if one_mark and all(re.match(r"[aenpv]\b|c\b(?![ \t]+\d)", row.text) for row in rows):
+def refuse_lookalikes(cells: Cells, name: str, widest: int = WIDEST_EDGE_LIST) -> None:
+    """`cells` may have the nodes' names above them, beside them or both."""
+    if _is_matrix(cells) or (len(cells[-1]) > widest and _are_numbers(cells[0]) and _are_numbers(cells[-1])):
         raise InputError(
-            f"{name}: {marked[0]} looks like DIMACS, but the file does not start with a line such as "
-            "`p edge NODES EDGES`. Add it, or name the two nodes' columns with --source and --target, "
-            "counting from 0."
-        )
-    if _is_matrix(rows):
-        raise InputError(
-            f"{name} looks like an adjacency matrix. Give an edge list, or in Python pass the matrix as a "
-            "SciPy sparse array. If it is an edge list, say so with --source 0 --target 1."
+            f"Cannot read {name}: it looks like an adjacency matrix or a table of features. If it is an "
+            "edge list, say so with --source 0 --target 1. In Python, pass a matrix as "
+            f"scipy.sparse.csr_array(matrix). {FEATURES_REMEDY}"
         )
 
 
-def _is_matrix(rows: Sequence[Row]) -> bool:
-    """Bare, or with the nodes' names above it, beside it or both."""
-    width = usual_width(rows)
-    cells = [list(row.fields) for row in rows]
-    if width > WIDEST_SMALL and _are_numbers(cells[0]):
-        binary = {field for fields in cells for field in fields} <= {"0", "1"}
-        if binary or len(cells) == width or width > WIDEST_TABLE:
-            return True
-    if _has_the_same_names_twice(cells, width):
+def refuse_times(values: Sequence[str], name: str) -> None:
+    """For a third column that is taken for the weight only by its place."""
+    if len(set(values)) > 1 and all(map(TIME.fullmatch, values)):
+        raise InputError(
+            f"{name}: the third column holds values such as {values[0]}, which look like times. If they are "
+            "weights, give --weight 2. If not, give --time 2 to count the rows of each pair, or --unweighted."
+        )
+
+
+def _is_matrix(cells: Cells) -> bool:
+    above, *rest = map(list, cells)
+    names = [fields[0] for fields in rest]
+    # The same names above and beside. The corner is no number, and R leaves it out.
+    twice = above == names or (above[1:] == names and not _are_numbers(above[:1]))
+    few_edges = len(names) <= WIDEST_EDGE_LIST and names == numbered(len(names))  # as pandas writes them
+    if twice and not few_edges and len(rest[0]) == len(names) + 1 > 2 and _are_numbers(rest[0][1:]):
         return True
     for top, left in product((0, 1), repeat=2):
-        above, beside = cells[0][left:], [fields[0] for fields in cells[top:]]
-        if (not top or _are_names(above)) and (not left or _are_names(beside)):
-            body = [fields[left:] for fields in cells[top:]]
-            square = all(len(fields) == len(body) and _are_numbers(fields) for fields in body)
-            if square and len(body) > 1 + (top or left) and _has_the_form_of_a_matrix(body, named=bool(left)):
+        body = [fields[left:] for fields in cells[top:]]
+        if len(body) > 1 + (top or left) and all(len(row) == len(body) and _are_numbers(row) for row in body):
+            beside = [fields[0] for fields in cells[top:]]
+            named = (not top or _are_names(above[left:])) and (not left or _are_names(beside))
+            if named and _has_the_form_of_a_matrix(np.array(body), named=bool(left)):
                 return True
     return False
-
-
-def _has_the_same_names_twice(cells: list[list[str]], width: int) -> bool:
-    """Above the columns and beside the rows. The corner is no number, and R leaves it out."""
-    above, *rest = cells
-    names = [fields[0] for fields in rest]
-    if len(names) < 2 or (len(names) <= WIDEST_SMALL and names == numbered(len(names))):
-        return False  # pandas writes a few edges like that too
-    cornered = above[1:] == names and not _are_numbers(above[:1])
-    return (cornered or above == names) and width == len(names) + 1 and _are_numbers(rest[0][1:])
 
 
 def _are_numbers(fields: Sequence[str]) -> bool:
@@ -79,13 +63,12 @@ def _are_names(fields: list[str]) -> bool:
     return fields in (counting[:-1], counting[1:]) or not any(map(NUMBER.fullmatch, fields))
 
 
-def _has_the_form_of_a_matrix(cells: list[list[str]], named: bool) -> bool:
+def _has_the_form_of_a_matrix(text: np.ndarray, named: bool) -> bool:
     """Judged by the spelling, which may have decimal commas. `named` rows have a column before these."""
-    text = np.array(cells)
     zero = np.char.strip(text, "0.,eE+") == ""
     hollow, symmetric = zero.diagonal().all(), (text == text.T).all()
     if len(text) == 2:
         return bool(hollow and symmetric and text[0, 1] != "1")  # `0 1`, `1 0` is one graph either way
     stepwise = (text[1:, :-1] == text[:-1, 1:]).all()  # as the edges `1 2 3`, `2 3 4`, `3 4 5` are
-    fractional_ids = not named and not np.char.isdecimal(np.char.lstrip(text[:, :2], "-")).all()
-    return bool(hollow or (zero | (text == "1")).all() or (symmetric and not stepwise) or fractional_ids)
+    whole = named or all(re.fullmatch(r"-?\d+(\.0)?", field) for field in text[:, :2].flat)
+    return bool(hollow or (zero | (text == "1")).all() or (symmetric and not stepwise) or not whole)

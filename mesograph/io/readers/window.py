@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Flags
 from mesograph.distributed_algos.arrow import as_numpy
+from mesograph.distributed_algos.graph.ids import is_text
 from mesograph.errors import InputError
-from mesograph.io.readers.source import Reading
+from mesograph.options import InputOptions
 
 Bound = int | float | datetime
 
@@ -25,6 +27,8 @@ TIME_SPELLINGS = [
     pa.float64(),
     *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
 ]
+# Other spellings that put the year first, and so cannot be mistaken: 2024/3/4, 2024.03.04 9:00:00 UTC.
+RESPELLINGS = {r"^(\d{4})[/.](\d\d?)[/.]": r"\1-\2-", r"([- T])(\d)\b": r"\10\2", r" (UTC|GMT)$": "Z"}
 
 
 class Window(NamedTuple):
@@ -79,7 +83,7 @@ class Window(NamedTuple):
         return np.asarray(np.where(units < 3, numbers * MICROSECONDS_PER_UNIT[units], numbers // 1000))
 
 
-def window_of(options: Reading) -> Window | None:
+def window_of(options: InputOptions) -> Window | None:
     if options.since is None and options.until is None:
         return None
     if options.time is None:
@@ -102,7 +106,7 @@ def _bound(option: str, text: str | None) -> Bound | None:
         if math.isfinite(float(text)):
             return float(text)
     with suppress(ValueError):
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(text.replace("/", "-"))
     raise InputError(f"{option} {text}: give a number, or a time such as 2024-01-31 or 2024-01-31T09:00Z.")
 
 
@@ -113,13 +117,17 @@ def _number(bound: Bound) -> int | float:
     return (bound.replace(tzinfo=bound.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
 
-def _parsed(column: pa.Array, where: str) -> pa.Array:
+def _parsed(column: pa.Array, where: str, respelt: bool = False) -> pa.Array:
     cause = ""
     for kind in TIME_SPELLINGS:
         try:
             return column.slice(0, 1).cast(kind) and column.cast(kind)  # failing on every row is slow
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             cause = str(error).split(" as a scalar")[0] if kind == pa.timestamp("us") else cause
+    if is_text(column.type) and not respelt:
+        for pattern, replacement in RESPELLINGS.items():
+            column = pc.replace_substring_regex(column, pattern, replacement)
+        return _parsed(column, where, respelt=True)
     raise InputError(
         f"{where} must hold numbers or ISO 8601 times (2024-01-31, 2024-01-31T09:00:00), all with a zone or "
         f"all without. {cause}"

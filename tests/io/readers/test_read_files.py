@@ -13,7 +13,7 @@ from graphs import DATA, data_file
 from reading import arcs, both_ways, ids, names, read, refusal
 
 from mesograph.engine.runner import Runner
-from mesograph.io.readers import text
+from mesograph.io.readers.text import ranges as text
 
 ROWS = [(1, 2, 0.5), (2, 3, 2), (3, 1, 1.25)]
 CLEAN = "source,target,weight\n1,2,0.5\n2,3,2\n3,1,1.25\n"
@@ -80,7 +80,6 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         ("source;target;weight\n1;2;1,250\n2;3;7\n", "thousands"),
         ("source;target;weight\n1;2;1.250\n2;3;7\n", "thousands"),
         ("source;target;weight\n1;2;0,5\n2;3;1.250,5\n", "not a number"),
-        ("source,target\n1,2.0\n2,3.0\n", "like 2.0"),
         ("von,nach\nanna,bo\nbo,cem\n", "--no-header"),
         ("author,paper\nanna,graphs\nbo,graphs\n", "--bipartite"),
         ("author_id,paper_id\n0,0\n1,0\n", "--bipartite"),
@@ -108,8 +107,7 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         ("p sp 2 2\na 1 2 1\ne 2 1 1\n", "either `a` lines or `e` lines"),
         ("p sp 2 2\na 1 2 1\na 2 1\n", "not valid DIMACS"),
         ("a pp b\nb pp c\n", "not a number"),
-        ("3 2\n2\n1 3\n2\n", "does not split|METIS"),
-        ("% a comment\n*vertices 2\n*edges\n1 2\n", "Pajek"),
+        ("3 2\n2\n1 3\n2\n", "does not split|.metis"),
         ('<?xml version="1.0"?>\n<gexf>', "GEXF"),
         ('{"nodes": [1, 2]}', "JSON"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read"),
@@ -297,9 +295,6 @@ def indexed_files():
 @pytest.mark.parametrize("known", indexed_files())
 def test_public_files_give_their_counts(known):
     path = data_file(f"files/{known['file']}")
-    if known["format"] in ("pajek", "gexf", "metis", "sif"):
-        assert known["format"] in refusal(path).partition(" is ")[2].lower()
-        return
     undeclared = known["directed"] == "True" and known["format"] in ("snap", "gephi csv")
     summary = read(path, directed=undeclared or None).summary
     keys = {"directed": "directed", "nodes": "nodes", "edges": "edges", "rows": "edge_records"}

@@ -201,7 +201,7 @@ def test_frames():
     assert arcs(read(lazy[lazy.weight > 7].astype({"source": "category"}))) == both_ways(ROWS[4:])
     assert "all text" in refusal(pd.DataFrame({"source": [1, "a"], "target": [2, 3]}))
     assert "missing id" in refusal(pd.DataFrame({"source": [1, None], "target": [2, 3]}))
-    assert "Cannot read edges from a set" in refusal({1})
+    assert "Cannot read edges from a dict" in refusal({1: 2})
 
 
 def test_a_dask_frame_on_a_cluster(cluster_runner, client):
@@ -219,7 +219,6 @@ def test_networkx_graphs():
     assert set(ids(read(women, bipartite=True))) == {
         (side, node) for node, side in women.nodes(data="bipartite")
     }
-    assert "Relabel" in refusal(nx.grid_2d_graph(2, 2))
     assert "no edges" in refusal(nx.empty_graph(3))
 
 

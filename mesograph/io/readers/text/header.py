@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mesograph.errors import InputError
 from mesograph.io.readers.columns import Columns, numbered, plain, suffixed_pairs
+from mesograph.io.readers.lookalikes import NUMBER
 
 TITLE_ROWS = 12
-NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 NO_NUMBER = ("", "nan", "inf", "na", "null")
 COLUMN_WORD = re.compile(
     r"(.*[\W_])?id|(author|paper|user|item|node|name|person|actor|movie|gene|protein|citing|cited|follower|"
@@ -62,6 +62,18 @@ def find_header(
             "--header or --no-header."
         )
     return top if found else None
+
+
+def with_row_names(rows: list[Row], columns: Columns) -> list[Row]:
+    """R's `write.table` starts each row with its name, and gives that column none in the header."""
+    if len(rows) < 2 or len(rows[0].fields) + 1 != usual_width(rows[1:]) or not rows[1].fields[-1]:
+        return rows
+    top, *rest = rows
+    quoted = top.text.startswith('"') and top.text.endswith('"') and rest[0].text.startswith('"')
+    counted = [row.fields[0] for row in rest] == numbered(len(rows))[1:] and columns.named_in(top.fields)
+    # Under two names, a number in third place may be a weight.
+    sure = counted and (len(top.fields) > 2 or not NUMBER.fullmatch(rest[0].fields[-1]))
+    return [top._replace(fields=["", *top.fields]), *rest] if quoted or sure else rows
 
 
 def is_header_comment(fields: Sequence[str], columns: Columns) -> bool:

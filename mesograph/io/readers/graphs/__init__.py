@@ -1,0 +1,1 @@
+"""Files that hold a whole graph. The driver parses each into a `Network`."""
