@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any, Literal, NamedTuple, Self, dataclass_transform
 lazy from difflib import get_close_matches
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from mesograph.errors import InputError
 
@@ -38,14 +38,38 @@ class InputOptions(Options):
     directed: bool | None = Field(None, description="By default what the format declares, else undirected.")
     duplicates: Literal["sum", "max"] = Field("sum", description="How the weights of repeated rows merge.")
     encoding: str = Field("utf-8", description="The encoding of a text file.")
+    delimiter: str | None = Field(
+        None,
+        description="The separator in a text file: a character, `tab` or `space`. By default it is inferred.",
+    )
     header: bool | None = Field(
         None, description="Whether a text file's first row names its columns. By default it is inferred."
     )
-    nodes: str | None = Field(None, description="A table of `node` and maybe `label`: more nodes, and names.")
+    nodes: str | None = Field(None, description="A table of `node`, and maybe `label` and attributes.")
     bipartite: bool = Field(False, description="The two columns are different kinds of thing.")
+    project: Literal["source", "target"] | None = Field(
+        None, description="Of a table such as author and paper: join this column's ids where they share one."
+    )
     time: str | None = Field(None, description="The time column of an event log.")
     since: str | None = Field(None, description="Keep the events at or after this time.")
     until: str | None = Field(None, description="Keep the events before this time.")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        found = {"tab": "\t", "\\t": "\t", "space": " "}.get(given or "", given)
+        if found is not None and (len(found) != 1 or not found.isascii() or found in '"#%\r\n\0'):
+            raise ValueError("give `tab`, `space`, or one ASCII character that is no quote, # or %")
+        return found
+
+    @model_validator(mode="after")
+    def _projection_makes_its_own_edges(self) -> Self:
+        if self.project is not None:
+            reason = (
+                "cannot be used with --project, whose edges are undirected and have weights of their own."
+            )
+            self.refuse(reason, "weight", "duplicates", "bipartite", *["directed"] * bool(self.directed))
+        return self
 
     @model_validator(mode="after")
     def _window_has_a_column(self) -> Self:
@@ -212,5 +236,5 @@ def _plain(value: Any) -> Any:
 def _explain(problem: Mapping[str, Any]) -> str:
     if not problem["loc"]:
         return str(problem["ctx"]["error"])
-    reason = problem["msg"].replace("Input should", "it should")
+    reason = problem["msg"].replace("Input should", "it should").removeprefix("Value error, ")
     return f"{flag(problem['loc'][0])} cannot be {problem['input']!r:.80}: {reason}."

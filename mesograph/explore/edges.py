@@ -13,7 +13,7 @@ from mesograph.errors import InputError
 from mesograph.io.result import Result
 from mesograph.options import InputOptions, RunOptions, pick
 lazy from mesograph.io.graph import Graph
-lazy from mesograph.io.readers.files import find_files
+lazy from mesograph.io.readers.discovery import find_files
 lazy from mesograph.jobs.memory import guess_size
 lazy from mesograph.jobs.placement import open_runner
 lazy from mesograph.jobs.tools.export import edges_among, read_again

@@ -13,10 +13,26 @@ from numpy.typing import NDArray
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table, one_chunk
 from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, spans
-from mesograph.distributed_algos.graph.ids import Unfit, as_ids
+from mesograph.distributed_algos.graph.ids import Unfit, as_ids, comparable
 from mesograph.engine.runner import Derived, Held, Runner, hold
 from mesograph.io.frames import lazy_frame
 lazy from mesograph.io.sparse_array import sparse_row_blocks
+
+
+class InputNodes(NamedTuple):
+    """The nodes in the input's own order: that of a graph object, a graph file, or a matrix's rows.
+
+    `values[numbers]` puts an array with a value for each row of `Graph.nodes` into this order.
+    """
+
+    numbers: Ids  # each one's row in `Graph.nodes`, and in a result's table of nodes
+    ids: pa.Table  # each one's `node` there, and maybe `side`
+    # Nodes that `node` can only spell, such as tuples. Files, and so checkpoints, have none.
+    originals: NDArray[Any] | None
+
+    def objects(self) -> list[Any]:
+        """The nodes as the input has them."""
+        return list(self.ids["node"].to_pylist() if self.originals is None else self.originals)
 
 
 class Graph(NamedTuple):
@@ -24,6 +40,10 @@ class Graph(NamedTuple):
     names: list[Held[pa.Table]]  # for each block, a row for each node: `node`, and maybe `side` and `label`
     component: Ids  # each node's weak component, largest first
     summary: dict[str, Any]  # the `input` part of summary.json
+    input_nodes: InputNodes | None = None  # None for a table of edges, which puts its nodes in no order
+    # For each block, a row for each node: the further columns of `--nodes`, and the node attributes of a
+    # graph object or file. What is not given is null. None where there are no such columns.
+    attributes: list[Held[pa.Table]] | None = None
 
     @property
     def adjacency(self) -> Any:
@@ -142,41 +162,11 @@ def _aligned(
     parts: Sequence[Held[pa.Table]], columns: Sequence[str], names: Sequence[Held[pa.Table]]
 ) -> Held[list[NDArray[Any]]]:
     aligned = []
-    for column in _look_up(names, [part.get() for part in parts], columns).columns:
+    for column in look_up(names, [part.get() for part in parts], columns).columns:
         floats = pa.types.is_floating(column.type)
         values = as_numpy(column.cast(pa.float64() if floats else pa.int64()))
         aligned.append(np.where(as_numpy(column.is_null()), np.nan if floats else -1, values))
     return hold(aligned)
-
-
-def with_labels(
-    names: Sequence[Held[pa.Table]], labels: Sequence[Held[list[pa.Table]]], runner: Runner
-) -> list[Held[pa.Table]]:
-    """Add `label` from tables keyed by `node` (and `side`). It is null for a node that they do not have."""
-    return [held for run in runner.map(partial(_labelled, labels), _runs_of(names, runner)) for held in run]
-
-
-def _labelled(
-    labels: Sequence[Held[list[pa.Table]]], names: Sequence[Held[pa.Table]]
-) -> list[Held[pa.Table]]:
-    tables = [table for held in labels for table in held.get()]
-    texts = [
-        table.set_column(table.column_names.index("label"), "label", _as_text(table["label"]))
-        for table in tables
-    ]
-    found = _look_up(names, texts, ["label"])["label"] if texts else None
-    labelled = []
-    for held in names:
-        table = held.get()
-        own = pa.nulls(table.num_rows, pa.string()) if found is None else found[: table.num_rows]
-        labelled.append(hold(table.append_column("label", own)))
-        found = found and found[table.num_rows :]
-    return labelled
-
-
-def _as_text(labels: pa.ChunkedArray) -> pa.Array:
-    text = one_chunk(labels.cast(pa.string()))
-    return pc.if_else(as_arrow(as_numpy(pc.binary_length(text)) > 0), text, pa.nulls(len(text), pa.string()))
 
 
 def _runs_of(names: Sequence[Held[pa.Table]], runner: Runner) -> list[Sequence[Held[pa.Table]]]:
@@ -185,7 +175,7 @@ def _runs_of(names: Sequence[Held[pa.Table]], runner: Runner) -> list[Sequence[H
     return [names[start : start + size] for start in range(0, len(names), size)]
 
 
-def _look_up(names: Sequence[Held[pa.Table]], tables: Sequence[pa.Table], columns: Sequence[str]) -> pa.Table:
+def look_up(names: Sequence[Held[pa.Table]], tables: Sequence[pa.Table], columns: Sequence[str]) -> pa.Table:
     """For each of these nodes, `columns` of the first row that has its id, or nulls."""
     own = pa.concat_tables([held.get() for held in names])
     try:
@@ -193,7 +183,7 @@ def _look_up(names: Sequence[Held[pa.Table]], tables: Sequence[pa.Table], column
     except Unfit:  # ids of different types are the same where they are spelt the same
         ids = as_ids(own["node"], pa.large_string())
         theirs = [as_ids(table["node"], pa.large_string()) for table in tables]
-    asked = pa.chunked_array(theirs, ids.type)
+    ids, asked = comparable(ids), comparable(pa.chunked_array(theirs, ids.type))
     sided = "side" in own.column_names and all("side" in table.column_names for table in tables)
     own_side = as_numpy(own["side"]) if sided else np.zeros(len(ids), np.int8)
     their_side = (

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.graph.blocks import LARGEST_BLOCK_ENTRIES
-from mesograph.distributed_algos.graph.ids import value_type
+from mesograph.distributed_algos.graph.ids import comparable, value_type
 from mesograph.io.graph import Graph
 from mesograph.io.readers import input_size
 from mesograph.io.readers.ingest import CHUNK_ROWS
@@ -93,7 +93,9 @@ def size_of(graph: Graph, degree: Counts | None = None) -> GraphSize:
 def _mean_id_bytes(graph: Graph) -> float:
     """Text ids are in order of their hash, so a block is a fair sample: of each side, if there are two."""
     blocks = graph.names[:1] + graph.names[1:][-1:] if graph.summary["bipartite"] else graph.names[:1]
-    return float(np.mean([pc.mean(pc.binary_length(_ids(block.get()))).as_py() or 0 for block in blocks]))
+    return float(
+        np.mean([pc.mean(pc.binary_length(comparable(_ids(block.get())))).as_py() or 0 for block in blocks])
+    )
 
 
 def _ids(names: pa.Table) -> pa.ChunkedArray:

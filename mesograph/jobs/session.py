@@ -177,7 +177,8 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
     if workload.fit is not None:
         workload.fit.learn(graph)
         check_fit(workload, runner)
-    solve = partial(_solve, settings.job, graph, settings.options)
+    # The user's own node objects stay in this process.
+    solve = partial(_solve, settings.job, graph._replace(input_nodes=None), settings.options)
     # A graph of one block has no work to share out, so it is spared the rounds of a cluster.
     outcome = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
     versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
@@ -191,8 +192,11 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
         "input": graph.summary,
         "input_path": _local_path(workload.edges),
         "notes": [],
-        "approximations": [],
         **outcome.summary,
+        "approximations": [
+            *graph.summary.get("approximations", ()),
+            *outcome.summary.get("approximations", ()),
+        ],
         "versions": {"mesograph": __version__, "python": platform.python_version(), **versions},
         "seconds": runner.seconds,
         "run": {**runner.describe(), "resumed": runner.resumed},

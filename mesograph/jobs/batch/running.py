@@ -10,7 +10,7 @@ from dask.utils import format_bytes, parse_bytes
 from mesograph.engine.machine import cpu_count
 from mesograph.errors import InputError
 from mesograph.io import storage
-from mesograph.io.readers.files import find_files
+from mesograph.io.readers.discovery import find_files
 from mesograph.io.results.folder import find_summary, plain
 from mesograph.io.wording import counted
 from mesograph.jobs import memory
