@@ -11,6 +11,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 import mesograph as mg
+from mesograph.cli.main import main
 from mesograph.engine.runner import InMemory
 from mesograph.io import outages, storage
 from mesograph.io.result import Result
@@ -72,6 +73,25 @@ def test_a_lasting_failure_has_the_status_of_its_cause(tmp_path, monkeypatch, nu
     with pytest.raises((mg.InputError, mg.RunError), match="broken") as raised:
         result(1).write(tmp_path)
     assert (raised.value.exit_status, calls["ls"]) == (status, tries)
+
+
+def test_a_job_that_an_outage_stopped_exits_1_and_resumes(tmp_path, monkeypatch):
+    (tmp_path / "edges.csv").write_text("source,target\n1,2\n2,3\n")
+    line = (
+        f"stats {tmp_path}/edges.csv {tmp_path}/out --work-dir {tmp_path}/work --checkpoint-seconds 0".split()
+    )
+    list_folder = LocalFileSystem.ls
+
+    def failing(self, path, **options):
+        if path == f"{tmp_path}/out" and any(tmp_path.glob("work/*/checkpoint.json")):
+            raise OSError(errno.EIO, "broken")
+        return list_folder(self, path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalFileSystem, "ls", failing)
+        assert main(line) == 1
+    assert main(line) == 0
+    assert mg.read_result(tmp_path / "out").summary["run"]["resumed"]
 
 
 def test_an_outage_is_not_taken_for_absence(tmp_path, monkeypatch):

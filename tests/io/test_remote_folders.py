@@ -138,7 +138,8 @@ def test_a_schedule_runs_there_and_leaves_only_its_results(url, disk, tmp_path, 
     nx.to_pandas_edgelist(nx.ring_of_cliques(4, 6)).to_parquet(disk / "edges.parquet")
     (tmp_path / "job.toml").write_text(
         f'job = "communities"\ninput = "{url}/edges.parquet"\noutput = "{url}/me@REALM/{{date}}"\n'
-        f'[options]\nprevious = "latest"\nwork_dir = "{url}/work"\ncheckpoint_seconds = 0'
+        f'[options]\nmethod = "multilevel"\nprevious = "latest"\n'
+        f'work_dir = "{url}/work"\ncheckpoint_seconds = 0'
     )
 
     def run(day):
