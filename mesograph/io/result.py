@@ -21,6 +21,7 @@ from mesograph.io.results import folder as result_folder
 from mesograph.io.results.tables import ParquetPart, Tables
 lazy from mesograph.io.report.plots import Plots
 lazy from mesograph.io.results.members import members, to_sets
+lazy from mesograph.io.results.stored_frame import stored_frame
 
 
 class Result(Tables):
@@ -30,7 +31,9 @@ class Result(Tables):
         if name not in vars(self).get("parts", ()):
             tables = ", ".join(vars(self).get("parts", ()))
             raise AttributeError(f"This result has no {name!r}. Its tables are {tables}.")
-        return lazy_frame(self.parts[name], [part["rows"] for part in self.summary["tables"][name]])
+        parts: Any = self.parts[name]
+        frame = stored_frame if isinstance(parts[0], ParquetPart) else lazy_frame
+        return frame(parts, [part["rows"] for part in self.summary["tables"][name]])
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.parts]
