@@ -95,12 +95,15 @@ class StoredTable(PartitionsFiltered, BlockwiseIO):  # type: ignore[misc]
             return Literal(sum(self.rows[index] for index in self._partitions))
         if isinstance(parent, Index) and self.columns:
             return Index(self.substitute_parameters({"columns": []}))
-        if isinstance(parent, Filter) and (condition := self._condition_of(parent.predicate)):
-            if parent.frame._name != self._name:
-                return None
+        if isinstance(parent, Filter) and self._filter_passthrough_available(parent, dependents):
+            condition = self._condition_of(parent.predicate)
             both = Junction(operator.and_, self.condition, condition) if self.condition else condition
             return self.substitute_parameters({"condition": both})
         return super()._simplify_up(parent, dependents)
+
+    def _filter_passthrough_available(self, parent: Any, dependents: Any) -> bool:
+        """Dask asks this too, and then lets the filter come here before it selects columns."""
+        return parent.frame._name == self._name and self._condition_of(parent.predicate) is not None
 
     def _condition_of(self, predicate: Any) -> Condition | None:
         """None unless it only compares columns of these very rows with constants."""
