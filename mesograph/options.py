@@ -142,12 +142,13 @@ class PartitionOptions(JobOptions):
 class CommunitiesOptions(PartitionOptions):
     method: Literal["auto", "spectral", "multilevel"] = Field("auto", description="How to find communities.")
     matrix: Matrix = Field("correlation", description="The matrix whose spectrum marks the scales.")
-    objective: Literal["modularity", "correlation"] = Field(
-        "modularity", description="What `multilevel` maximises."
+    objective: Literal["modularity", "correlation", "cpm"] = Field(
+        "modularity", description="What `multilevel` maximises. For `cpm`, --resolution is the least density."
     )
     resolution: float = Field(
         1.0, gt=0, allow_inf_nan=False, description="For `multilevel`: higher gives smaller communities."
     )
+    max_size: int | None = Field(None, ge=1, description="Split the communities that have more nodes.")
     stability: int = Field(0, ge=0, description="Run this many more seeds, to score nodes and communities.")
 
     @model_validator(mode="after")
@@ -158,6 +159,8 @@ class CommunitiesOptions(PartitionOptions):
             )
         else:
             self.refuse("can only be used with --method multilevel.", "objective", "resolution")
+        if self.k is not None:
+            self.refuse("changes the number of communities, and --k fixes it. Give only one.", "max_size")
         return self
 
 

@@ -17,6 +17,7 @@ from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
 from mesograph.distributed_algos.scales.update import Updater
 from mesograph.engine.runner import Runner
 from mesograph.io.graph import Coded, Graph, node_table
+from mesograph.jobs.max_size import within_size
 from mesograph.jobs.previous import Previous, keep_ids, load_previous
 from mesograph.jobs.spectrum import density_table, spectrum_table
 from mesograph.jobs.tables.communities import check_count, community_tables, scales_summary
@@ -31,6 +32,7 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
     if previous is not None:
         with runner.stage("previous"):
             found = _continued(graph, options, found, previous, runner)
+        found = within_size(graph.structure, found, options.max_size, options.seed, runner)
     stability = _stability(graph, options, found, runner)
 
     with runner.stage("tables"):
@@ -67,6 +69,11 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
 
 
 def _search(graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner) -> Scales:
+    found = _by_method(graph, options, seed, runner)
+    return within_size(graph.structure, found, options.max_size, seed, runner)
+
+
+def _by_method(graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner) -> Scales:
     arguments = (graph.structure, graph.component, runner, seed, options.k)
     if not graph.structure.entries:
         return Scales([Scale(graph.component, {"components": graph.structure.nodes})], 0, False)

@@ -1,7 +1,7 @@
 """One level of the optimiser: a symmetric weighted graph and a null model.
 
 The quality of a partition is `Σ_c (W_cc − resolution × out_c × in_c)`, where `W_cc` sums the weights inside
-community `c`, and `out_c` and `in_c` sum its nodes' masses. Modularity and F differ only in these.
+community `c`, and `out_c` and `in_c` sum its nodes' masses. Modularity, F and CPM differ only in these.
 """
 
 import math
@@ -16,7 +16,7 @@ from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, strengths
 from mesograph.distributed_algos.leiden import kernels
 from mesograph.engine.runner import Held, Runner, hold
 
-Objective = Literal["modularity", "correlation"]
+Objective = Literal["modularity", "correlation", "cpm"]
 NO_IDS: Ids = np.empty(0, np.int32)
 
 
@@ -80,6 +80,10 @@ def first_level(
     blocks: list[Held[Any]] = graph.blocks
     if len(rescale) or looped or is_weighted(graph, runner):
         blocks = runner.map(partial(_symmetrise, unit, loop_factor, runner.share(rescale)), graph.blocks)
+    if objective == "cpm":  # every pair of nodes is expected to weigh 1, in the input's own unit
+        mass = np.full((graph.nodes, 1), unit**-0.5)
+        round_to_grid(mass)
+        return Level(blocks, graph.bounds, graph.entries, runner.share(mass), float(graph.entries))
     mass /= np.sqrt(total)
     round_to_grid(mass)
     return Level(blocks, graph.bounds, graph.entries, runner.share(mass), expected_weight(mass, component))

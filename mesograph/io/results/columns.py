@@ -55,6 +55,9 @@ TABLES: dict[str, dict[str, Column]] = {
         **_COMMUNITY,
         "size": Column("integer", "Its nodes; for `overlap`, all that have a membership in it."),
         "internal_weight": Column("float", "The weight of the edges inside it."),
+        "density": Column(
+            "float", "That weight for each pair of its nodes (ordered, if directed); 0 for one node."
+        ),
         "conductance": Column("float", "The weight across its border, over the smaller side's strength."),
         "parent": Column(
             "integer", "The community one scale coarser that holds most of it; null at scale 1."

@@ -40,12 +40,14 @@ def community_tables(
             if index
             else pa.nulls(count, pa.int64())
         )
+        pairs = found.sizes * (found.sizes - 1) / (1 if structure.directed else 2)
         columns = {
             "scale": np.full(count, index + 1),
             "recommended": np.full(count, index == recommended),
             "community": ids[index],
             "size": found.sizes,
             "internal_weight": found.internal_weight,
+            "density": np.divide(found.internal_weight, pairs, out=np.zeros(count), where=pairs > 0),
             "conductance": found.conductance,
             "parent": parent,
         }
