@@ -99,7 +99,7 @@ def _continued(
     level = first_level(graph.structure, options.objective, runner)
     free = options.k is None
     nested = free and options.method == "auto"
-    regional = component_regions(level, graph.component, runner)[0] if nested and fresh.significant else None
+    regional = component_regions(level, graph.component, runner) if nested and fresh.significant else None
     resolution = options.resolution if free and options.method == "multilevel" else None
     updater = Updater(level, regional, resolution, not free, options.seed, runner)
     return updater.scales(fresh, previous.labels, previous.recommended, previous.changed)

@@ -370,8 +370,6 @@ def test_previous_refuses_a_result_with_other_id_spaces(tmp_path):
 
 
 @pytest.mark.parametrize(("degrees", "expected"), [((0.2, 6, 12), [200, 800]), ((0.2, 14, 4), [200])])
-def test_a_sample_of_the_communities_shows_whether_there_is_a_finer_scale(monkeypatch, degrees, expected):
-    monkeypatch.setattr("mesograph.distributed_algos.scales.hierarchy.SAMPLE_ENTRIES", 1000)
-    monkeypatch.setattr("mesograph.distributed_algos.scales.hierarchy.SAMPLE_COMMUNITIES", 20)
+def test_a_finer_scale_is_listed_only_where_there_is_one(degrees, expected):
     planted = mg.generate("hierarchical", groups=(200, 4), size=30, degrees=degrees)
     assert counts(mg.communities(planted.edges)) == expected

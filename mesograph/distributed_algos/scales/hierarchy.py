@@ -1,105 +1,83 @@
-"""The scales above and below a partition. Each must explain what the others leave unexplained."""
+"""Making scales nest exactly."""
 
+import math
 from functools import partial
 
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Ids
-from mesograph.distributed_algos.graph.components import largest_first
-from mesograph.distributed_algos.partitions.profile import intersection, likeness, parents
-from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.regions import Regions, between, insides, some_insides
-from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
-from mesograph.distributed_algos.scales.split import Split, best_split, mixed
+from mesograph.distributed_algos.leiden.contraction import contract
+from mesograph.distributed_algos.leiden.count import natural_resolution
+from mesograph.distributed_algos.leiden.moves import move
+from mesograph.distributed_algos.leiden.optimiser import connected
+from mesograph.distributed_algos.partitions.profile import intersection, parents
+from mesograph.distributed_algos.scales.description import Fit, tally
+from mesograph.distributed_algos.scales.judging import ODDS, polished
+from mesograph.distributed_algos.scales.regions import (
+    Regions,
+    component_regions,
+    insides,
+    label_of_groups,
+    mixed,
+)
 from mesograph.engine.runner import Runner
 
-# On a large graph even a slight pattern is significant. A scale that matters saves this many nats an edge.
-WORTHWHILE = 0.05
-MOST_FINER = 2
-# A sample of the communities, at least this large, shows whether to look inside them all.
-SAMPLE_ENTRIES, SAMPLE_COMMUNITIES = 3 << 18, 200
+
+def nested(
+    regional: Regions, scales: list[Ids], anchor: int, seed: int, runner: Runner, *, fresh: bool
+) -> list[Ids]:
+    """Scales from coarse to fine, made to nest. The one at `anchor` stays as it is.
+
+    Of `fresh` scales, a finer one is polished, and a coarser one is made only if it is significant: otherwise
+    it repeats the one below. Other scales change as little as may be.
+    """
+    scales, entries = list(scales), regional.level.entries
+    if anchor:
+        above = partial(_made_of, regional, scales[anchor], scales[:anchor], fresh, seed)
+        scales[:anchor] = runner.once(partial(runner.drive, above, entries))
+    for index in range(anchor + 1, len(scales)):
+        below = partial(_inside, regional, scales[index - 1], scales[index], fresh, seed)
+        scales[index] = runner.once(partial(runner.drive, below, entries))
+    return scales
 
 
-def around(regional: Regions, middle: Scale, seed: int, runner: Runner) -> tuple[list[Scale], int]:
-    """Nested scales, coarse to fine, and the position of the one with the shortest description."""
-    scales = [middle]
-    for _ in range(MOST_FINER):
-        finer = runner.once(partial(_finer, regional, scales[-1], seed, runner))
-        if finer is None:
-            break
-        scales.append(finer)
-        if regional.level.nodes < 50 * finer.count:  # such small groups have no room for another scale
-            break
-    coarser = runner.once(partial(_coarser, regional, middle, seed, runner))
-    scales, position = coarser[::-1] + scales, len(coarser)
-    if 0 < position < len(scales) - 1:
-        above, below = scales[position - 1], scales[position + 1]
-        if (_unchanged(middle.labels, above.labels) | _unchanged(below.labels, middle.labels)).mean() > 0.9:
-            # Two scales explain the edges about equally well, and the middle one is a patchwork of them.
-            del scales[position]
-            position -= bool(
-                saving_of(regional, above.labels, runner).sum()
-                > saving_of(regional, below.labels, runner).sum()
-            )
-    return scales, position
+def broken_off(pieces: Ids, labels: Ids) -> Flags:
+    """Marks the nodes whose piece is under half of their community."""
+    minor: Flags = 2 * np.bincount(pieces)[pieces] < np.bincount(labels)[labels]
+    return minor
 
 
-def _unchanged(fine: Ids, coarse: Ids) -> Flags:
-    same: Flags = np.bincount(fine)[fine] == np.bincount(coarse)[coarse]
-    return same
+def _inside(regional: Regions, coarse: Ids, fine: Ids, fresh: bool, seed: int, runner: Runner) -> Ids:
+    """`fine`, inside `coarse`. Nodes that this cuts off move, and a split that gains nothing is not made."""
+    inner = insides(regional, coarse, runner)
+    strays = None if fresh else parents(fine, coarse)[fine] != coarse
+    labels = polished(inner, intersection(coarse, fine), seed, runner, strays)
+    fit = Fit(tally(inner, labels, runner), inner.moments)
+    return mixed((fit.inner > fit.expected)[coarse], labels, coarse)
 
 
-def _finer(regional: Regions, scale: Scale, seed: int, runner: Runner) -> Scale | None:
-    step = min(regional.level.entries // SAMPLE_ENTRIES, scale.count // SAMPLE_COMMUNITIES)
-    if step >= 4:
-        sample = some_insides(regional, scale.labels, step, runner)
-        if not _evidence(sample, best_split(sample, seed, runner, quick=True), WORTHWHILE / 2):
-            return None
-    inner = insides(regional, scale.labels, runner)
-    split = best_split(inner, seed, runner, quick=True)
-    evidence = _evidence(inner, split)
-    finer = Scale(mixed(split.significant[scale.labels], split.labels, scale.labels), evidence)
-    return finer if evidence and finer.count >= DISTINCT * scale.count else None
+def _made_of(
+    regional: Regions, fine: Ids, scales: list[Ids], fresh: bool, seed: int, runner: Runner
+) -> list[Ids]:
+    """Coarser scales, of whole communities of `fine`. Those that this cuts off join a neighbour."""
+    made: list[Ids] = []
+    level = contract(regional.level, fine, runner)
+    for coarse in reversed(scales):
+        merged = parents(fine, coarse)
+        pieces = connected(level, merged, runner)
+        cut_off = label_of_groups(fine, broken_off(pieces[fine], merged[fine]))
+        resolution = natural_resolution(level, pieces, runner)
+        moved = move(level, pieces, resolution, seed, runner, enough=np.inf, waiting=cut_off).labels
+        groups, region = connected(level, moved, runner), label_of_groups(fine, regional.region)
+        if not fresh or _explains_ties(regional, component_regions(level, region, runner), groups, runner):
+            level, fine = contract(level, groups, runner), groups[fine]
+        made.append(fine)
+    return made[::-1]
 
 
-def _coarser(regional: Regions, scale: Scale, seed: int, runner: Runner) -> list[Scale]:
-    found: list[Scale] = []
-    groups = scale.labels
-    while scale.count > 2 * len(regional.weight):
-        regional = between(regional, groups, runner)
-        split = best_split(regional, seed, runner, quick=True)
-        evidence = _evidence(regional, split)
-        groups = mixed(
-            split.significant[regional.region], split.labels, np.arange(scale.count, dtype=np.int32)
-        )
-        if not evidence or scale.count < DISTINCT * (groups.max() + 1):
-            break
-        scale = Scale(groups[scale.labels], evidence)
-        found.append(scale)
-    return found
-
-
-def _evidence(regional: Regions, split: Split, least: float = WORTHWHILE) -> dict[str, float]:
-    """Empty unless the regions' significant splits together make a scale that matters."""
-    saving = float(split.saving[split.significant].sum())
-    edges = regional.weight.sum() / (2 * regional.dispersion)
-    return {"description_length": saving} if saving > least * edges else {}
-
-
-def inserted(scales: list[Scale], new: Scale) -> list[Scale]:
-    """The scales with one more, made to nest exactly. It is left out if that spoils it or it is a twin."""
-    position = sum(scale.count < new.count for scale in scales)
-    labels = new.labels
-    if position < len(scales):
-        finer = scales[position].labels
-        labels = parents(finer, labels)[finer]
-    if position:
-        labels = intersection(scales[position - 1].labels, labels)
-    nested = Scale(largest_first(labels), new.evidence)
-    if (
-        any(ratio(nested.count, scale.count) < DISTINCT for scale in scales)
-        or ratio(nested.count, new.count) > 1.1
-        or likeness(new.labels, nested.labels).mean() < 0.8
-    ):
-        return scales
-    return [*scales[:position], nested, *scales[position:]]
+def _explains_ties(regional: Regions, between: Regions, groups: Ids, runner: Runner) -> bool:
+    """By the edges between communities alone: a scale gets no credit for what a finer one explains."""
+    unit = regional.moments.weight / np.maximum(regional.moments.entries, 1)
+    counts = tally(between, groups, runner)
+    are_components = len(counts.size) == len(unit) > 1
+    return are_components or bool(Fit(counts, between.moments, unit).saving().max() > math.log(ODDS))

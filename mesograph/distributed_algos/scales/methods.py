@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.graph.blocks import BlockGraph
 from mesograph.distributed_algos.graph.components import largest_first
@@ -17,11 +15,11 @@ from mesograph.distributed_algos.leiden.level import (
     quality,
 )
 from mesograph.distributed_algos.leiden.optimiser import optimise
-from mesograph.distributed_algos.scales.description import least_saving, saving_of
-from mesograph.distributed_algos.scales.regions import Regions, component_regions, label_of_groups
+from mesograph.distributed_algos.scales.description import saving_of
+from mesograph.distributed_algos.scales.judging import judge
+from mesograph.distributed_algos.scales.regions import component_regions, label_of_groups, mixed
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.scales.spectral_evidence import EMBEDDING_RESIDUAL, SpectralEvidence
-from mesograph.distributed_algos.scales.split import mixed
 from mesograph.distributed_algos.scales.tiers import by_tiers
 from mesograph.distributed_algos.spectral.kmeans import coverage
 from mesograph.distributed_algos.spectral.matrices import Matrix
@@ -31,24 +29,8 @@ WIDE_GAP = 0.25  # of the widest one's width
 # A gap that only cuts off dangling groups gives a small share of the optimiser's modularity. One that is not
 # significant must come close to it.
 FAIR_SHARE, CLOSE_SHARE = 0.5, 0.95
-LOPSIDED = 0.9  # a partition with this share of the nodes in one community only trims the fringe
 NARROW_COVER = 1 / 3  # of the nodes: eigenvectors that sit on fewer say too little about the others
 TIE = 1e-6  # of a component's weight
-
-
-def is_significant(regional: Regions, labels: Ids, runner: Runner) -> bool:
-    """Whether the partition shortens the description of some component, or is made of telling components."""
-    saving = saving_of(regional, labels, runner)
-    return bool(saving.max() > least_saving(len(saving))) or components_stand_out(regional, labels)
-
-
-def components_stand_out(regional: Regions, labels: Ids) -> bool:
-    """Whether these are the components, and keeping the edges inside saves more than naming them costs."""
-    sizes, weight = np.bincount(regional.region), regional.weight.sum()
-    if not weight or labels.max() + 1 != len(sizes) or sizes[0] >= LOPSIDED * len(labels):
-        return False
-    saved = -weight / (2 * regional.dispersion) * np.log(((regional.weight / weight) ** 2).sum())
-    return bool(saved + (sizes * np.log(sizes / sizes.sum())).sum() > least_saving(1))
 
 
 def whole_where_tied(level: Level, labels: Ids, component: Ids, resolution: float, runner: Runner) -> Ids:
@@ -67,8 +49,8 @@ def whole_where_tied(level: Level, labels: Ids, component: Ids, resolution: floa
 
 
 def _judged(level: Level, component: Ids, scale: Scale, runner: Runner) -> Scales:
-    regional = component_regions(level, component, runner)[0]
-    return Scales([scale], 0, is_significant(regional, scale.labels, runner))
+    regional = component_regions(level, component, runner)
+    return Scales([scale], 0, judge(regional, scale.labels, runner).significant)
 
 
 def multilevel_scales(
@@ -137,11 +119,8 @@ def _spectral_count(
 def _better_than(labels: Ids, level: Level, component: Ids, k: int, seed: int, runner: Runner) -> Ids | None:
     """The optimiser's `k` communities, if they have a shorter description. Modularity would favour halves."""
     with runner.stage("communities"):
-        regional = component_regions(level, component, runner)[0]
-
-        def saving(partition: Ids) -> float:
-            return float(saving_of(regional, partition, runner).sum())
-
+        regional = component_regions(level, component, runner)
+        saving = partial(saving_of, regional, runner=runner)
         rival = with_count(level, k, seed, runner, judge=saving)
         return rival if rival.max() + 1 >= k and saving(rival) > saving(labels) else None
 
@@ -156,7 +135,7 @@ def _spectral(
         found = _judged(level, component, Scale(labels, {"requested": k}), runner)
         return found._replace(notes=notes, spectra=spectral.spectra())
 
-    marked = spectral.scales_besides([], level, WIDE_GAP, insist=True)
+    marked = spectral.marked_scales(level, WIDE_GAP, insist=True)
     with runner.stage("communities"):
         labels = whole_where_tied(level, optimise(level, 1.0, seed, runner), component, 1.0, runner)
         plain = Scale(labels, {"multilevel": 1.0})

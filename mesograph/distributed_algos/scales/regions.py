@@ -1,7 +1,6 @@
-"""The graphs on which scales are sought: the whole, the insides of communities, or the ties between them.
+"""The graph as the search sees it: undirected, without loops, and made of regions that no edge joins.
 
-Each is undirected and loop-free, and is made of regions that no edge joins. Every region has a null model of
-its own, and is split on its own evidence.
+A region is a component, or the inside of a community. Each has a null model of its own.
 """
 
 from functools import partial
@@ -10,65 +9,56 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles, sum_by
-from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.graph.blocks import BlockGraph, subgraph
-from mesograph.distributed_algos.leiden.contraction import contract
-from mesograph.distributed_algos.leiden.level import Level, Links, inner_weights, links_of, round_to_grid
+from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles, sum_by
+from mesograph.distributed_algos.compiled import kernel, weight_at
+from mesograph.distributed_algos.graph.components import largest_first
+from mesograph.distributed_algos.leiden.level import Level, Links, links_of, round_to_grid
 from mesograph.engine.runner import Held, Runner, hold
 
-# Exponential weights have mean(w²) / mean(w)² = 2. Beyond that, a few heavy edges would decide everything.
-WIDEST_SPREAD = 2.1
-MOST_ROOTS = 3
-LEFT_OUT = -1  # the label of a node that keeps no edge
+
+class Moments(NamedTuple):
+    """Sums over each region's edges, counting each from both ends."""
+
+    entries: Floats
+    weight: Floats
+    squares: Floats  # of the weights
 
 
 class Regions(NamedTuple):
     level: Level
     region: Ids
-    weight: Floats  # of each region, counting each edge from both ends
-    dispersion: float  # the weight that carries as much evidence as one edge
+    strength: Floats
+    moments: Moments
 
 
-def component_regions(level: Level, component: Ids, runner: Runner) -> tuple[Regions, float]:
-    """The graph with its components as regions, and the power to which its weights were raised."""
-    moments, loops = zip(*runner.map(_weight_moments, level.blocks), strict=True)
-    sums = np.sum(moments, axis=0)
-    entries = level.entries - sum(loops)
-    roots = next(
-        (r for r in range(MOST_ROOTS) if sums[r] * entries <= WIDEST_SPREAD * sums[r + 1] ** 2), MOST_ROOTS
-    )
-    squares, total = sums[roots], max(sums[roots + 1], 1e-300)
-    if roots or any(loops):
-        level = _select(level, np.arange(level.nodes, dtype=np.int32), runner, inside=False, roots=roots)
-    regional = _with_null_model(level, component, 1.0, runner)
-    # The variance of a pair's weight over its mean: 1 on a sparse unweighted graph, and less on a dense one.
-    sizes = np.bincount(component).astype(float)
-    sparsest = float((regional.weight / np.maximum(sizes * (sizes - 1), 1)).min())
-    dispersion = max(squares / total - sparsest, 0.01 * squares / total) or 1.0
-    return regional._replace(dispersion=float(dispersion)), 0.5**roots
+def component_regions(level: Level, component: Ids, runner: Runner) -> Regions:
+    """The graph with its components as regions."""
+    sums, loops = zip(*runner.map(_row_moments, level.blocks), strict=True)
+    if any(loops):
+        nodes = np.arange(level.nodes, dtype=np.int32)
+        return component_regions(_select(level, nodes, runner, inside=False), component, runner)
+    entries, strength, squares = (np.concatenate(each, dtype=float) for each in zip(*sums, strict=True))
+    moments = Moments(*(sum_by(component, each) for each in (entries, strength, squares)))
+    mass = strength / np.sqrt(np.maximum(moments.weight, np.finfo(float).tiny))[component]
+    round_to_grid(mass)
+    level = level._replace(mass=runner.share(mass[:, None]), weight=float(moments.weight.sum()))
+    return Regions(level, component, strength, moments)
 
 
 def insides(regional: Regions, labels: Ids, runner: Runner) -> Regions:
     """Each community as a region of its own."""
-    level = _select(regional.level, labels, runner, inside=True)
-    return _with_null_model(level, labels, regional.dispersion, runner)
+    return component_regions(_select(regional.level, labels, runner, inside=True), labels, runner)
 
 
-def some_insides(regional: Regions, labels: Ids, step: int, runner: Runner) -> Regions:
-    """`insides`, of every `step`th community."""
-    keep = (np.arange(labels.max() + 1) % step == 0)[labels]
-    level = _select(regional.level, np.where(keep, labels, LEFT_OUT), runner, inside=True)
-    part = subgraph(BlockGraph(level.blocks, level.bounds, False, level.entries), keep, runner)
-    level = level._replace(blocks=part.blocks, bounds=part.bounds)
-    return _with_null_model(level, labels[keep] // step, regional.dispersion, runner)
+def capped(regional: Regions, most: float, runner: Runner) -> Regions:
+    """The graph with each weight of `most` or more as one edge, and a lighter one as a part of one.
 
-
-def between(regional: Regions, labels: Ids, runner: Runner) -> Regions:
-    """A node for each community, and only the edges between them."""
-    level = contract(regional.level, labels, runner)
-    level = _select(level, np.arange(level.nodes, dtype=np.int32), runner, inside=False)
-    return _with_null_model(level, label_of_groups(labels, regional.region), regional.dispersion, runner)
+    With 0, that is the pattern of edges alone.
+    """
+    blocks = runner.map(partial(_cap, most), regional.level.blocks)
+    view = component_regions(regional.level._replace(blocks=blocks), regional.region, runner)
+    weight = view.moments.weight
+    return view._replace(moments=Moments(weight, weight, weight))
 
 
 def label_of_groups(groups: Ids, labels: NDArray[Any]) -> NDArray[Any]:
@@ -78,27 +68,44 @@ def label_of_groups(groups: Ids, labels: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-def _weight_moments(block: Held[Any]) -> tuple[Floats, int]:
-    """Sums of w², w, √w … over the edges that are no loops, and the number of loops."""
+def mixed(choose: Flags, chosen: Ids, other: Ids) -> Ids:
+    """The communities of `chosen` where `choose` is set, and those of `other` elsewhere."""
+    return largest_first(np.where(choose, chosen + other.max() + 1, other))
+
+
+def _cap(most: float, block: Held[Any]) -> Held[Links]:
     links = links_of(block)
-    proper = links.indices != links.sources
-    count = int(np.count_nonzero(proper))
-    sums = np.full(MOST_ROOTS + 2, float(count))
-    if len(links.weights):
-        values = links.weights[proper].astype(float) ** 2
-        for root in range(len(sums)):
-            sums[root] = values.sum()
-            np.sqrt(values, out=values)
-    return sums, len(proper) - count
+    return hold(links._replace(weights=np.minimum(links.weights / most, 1) if most else links.weights[:0]))
 
 
-def _select(level: Level, labels: Ids, runner: Runner, *, inside: bool, roots: int = 0) -> Level:
-    task = partial(_select_links, runner.share(labels), inside, roots)
+def _row_moments(block: Held[Any]) -> tuple[Floats, bool]:
+    links = links_of(block)
+    sums = np.zeros((3, len(links.indptr) - 1))
+    return sums, _sum_rows(*links, sums)
+
+
+@kernel
+def _sum_rows(first: int, indptr: Counts, indices: Ids, weights: Singles, sums: Floats) -> bool:
+    """Each row's sums of 1, w and w². Returns whether there is a loop."""
+    looped = False
+    for row in range(len(indptr) - 1):
+        total = squares = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            weight = weight_at(weights, entry)
+            total += weight
+            squares += weight * weight
+            looped |= indices[np.uint64(entry)] == first + row
+        sums[0, row], sums[1, row], sums[2, row] = indptr[row + 1] - indptr[row], total, squares
+    return looped
+
+
+def _select(level: Level, labels: Ids, runner: Runner, *, inside: bool) -> Level:
+    task = partial(_select_links, runner.share(labels), inside)
     blocks, entries = zip(*runner.map(task, level.blocks), strict=True)
     return level._replace(blocks=list(blocks), entries=sum(entries))
 
 
-def _select_links(labels: Held[Ids], inside: bool, roots: int, block: Held[Any]) -> tuple[Held[Links], int]:
+def _select_links(labels: Held[Ids], inside: bool, block: Held[Any]) -> tuple[Held[Links], int]:
     links = links_of(block)
     indptr, indices = np.zeros_like(links.indptr), np.empty(len(links.indices), np.int32)
     weights = np.empty(len(links.weights), np.float32)
@@ -106,8 +113,6 @@ def _select_links(labels: Held[Ids], inside: bool, roots: int, block: Held[Any])
     count = int(indptr[-1])
     for array in (indices, weights):
         array.resize(min(count, len(array)), refcheck=False)
-    for _ in range(roots):
-        np.sqrt(weights, out=weights)
     return hold(Links(links.first, indptr, indices, weights)), count
 
 
@@ -126,37 +131,10 @@ def _copy_links(
     count = 0
     for row in range(len(indptr) - 1):
         own = labels[first + row]
-        for entry in range(indptr[row], indptr[row + (own != LEFT_OUT)]):
+        for entry in range(indptr[row], indptr[row + 1]):
             other = indices[np.uint64(entry)]
             kept_indices[np.uint64(count)] = other
             if len(weights):
                 kept_weights[np.uint64(count)] = weights[np.uint64(entry)]
             count += (labels[np.uint64(other)] == own) == inside
         kept_indptr[row + 1] = count
-
-
-def _with_null_model(level: Level, region: Ids, dispersion: float, runner: Runner) -> Regions:
-    """Fit masses whose products give every node its strength, although no node is paired with itself."""
-    strength = inner_weights(level, region, runner)
-    weight = sum_by(region, strength)
-    mass = np.sqrt(np.maximum(weight, np.finfo(float).tiny))[region]
-    np.divide(strength, mass, out=mass)
-    for _ in range(30):
-        if _refit(mass, strength, region, sum_by(region, mass)) <= 1e-3:
-            break
-    round_to_grid(mass)
-    level = level._replace(mass=runner.share(mass[:, None]), weight=float(weight.sum()))
-    return Regions(level, region, weight, dispersion)
-
-
-@kernel
-def _refit(mass: Floats, strength: Floats, region: Ids, totals: Floats) -> float:
-    """One damped step, in place. Returns the largest relative change."""
-    change = 0.0
-    for node in range(len(mass)):
-        if mass[node] > 0:
-            others = max(totals[region[node]] - mass[node], 1e-12 * mass[node])
-            factor = np.sqrt(strength[node] / (mass[node] * others))
-            change = max(change, abs(factor - 1))
-            mass[node] *= factor
-    return change

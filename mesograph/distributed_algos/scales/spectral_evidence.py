@@ -35,11 +35,8 @@ def _could_be(count: int, estimate: int) -> bool:
 
 
 class SpectralEvidence:
-    def __init__(
-        self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner, steps: int = STEPS
-    ) -> None:
+    def __init__(self, graph: BlockGraph, component: Ids, matrix: Matrix, seed: int, runner: Runner) -> None:
         self.graph, self.matrix, self.seed, self.runner = graph, matrix, seed, runner
-        self.steps = steps
         self.components = int(component.max()) + 1
         self.chance = NullSpectrum(graph, matrix, runner, seed)
         self.density: Density | None = None
@@ -54,33 +51,28 @@ class SpectralEvidence:
     def can_embed(self, count: int) -> bool:
         return count <= WIDEST_EMBEDDING or count * self.graph.nodes <= SMALL_EMBEDDING
 
-    def scales_besides(
-        self, known: list[int], level: Level, least_share: float, *, settled: int = 0, insist: bool = False
-    ) -> list[Scale]:
-        """A partition for each significant gap that is unlike the `known` counts, widest gap first.
+    def marked_scales(self, level: Level, least_share: float, *, insist: bool = False) -> list[Scale]:
+        """A partition for each significant gap, widest gap first.
 
-        A gap must have `least_share` of the widest one's width, and be unlike the wider ones. The
-        widest gets a partition unless its count is the `settled` one.
+        A gap must have `least_share` of the widest one's width, and be unlike the wider ones.
         With `insist`, eigenvalues are solved for even if the density shows no gap: it misses narrow ones.
         """
 
-        def unknown(gaps: list[Gap]) -> list[Gap]:
-            counts, new = list(known), []
+        def wide(gaps: list[Gap]) -> list[Gap]:
+            kept: list[Gap] = []
             for gap in gaps:
-                unlike = all(ratio(gap.communities, count) >= DISTINCT for count in counts)
-                unsettled = self.is_widest(gap.communities) and not self.is_widest(settled)
-                if (unlike and gap.width >= least_share * gaps[0].width) or unsettled:
-                    counts.append(gap.communities)
-                    new.append(gap)
-            return new
+                unlike = all(ratio(gap.communities, other.communities) >= DISTINCT for other in kept)
+                if unlike and gap.width >= least_share * gaps[0].width:
+                    kept.append(gap)
+            return kept
 
         with self.runner.stage("spectral density"):
-            self.density = estimate_density(self.operator, self.runner, self.steps, self.seed)
+            self.density = estimate_density(self.operator, self.runner, STEPS, self.seed)
             # An estimate a little above the number of many components only counts those, at great cost.
             blurred = not self.density.exact and self.components > WIDEST_EMBEDDING
             least = self.components + blurred * int(_count_error(self.components))
             self.plateaus = significant_plateaus(self.density, self.chance, least)
-        near = [gap.communities for gap in unknown(self.plateaus) if self.can_embed(gap.communities)]
+        near = [gap.communities for gap in wide(self.plateaus) if self.can_embed(gap.communities)]
         if self.density.exact or (insist and not self.plateaus):
             standing_out = int(self.density.count_above(self.chance.bar().levels[0]))
             near.append(min(max(standing_out, NEAREST_LOOK), FURTHEST_LOOK))
@@ -90,9 +82,9 @@ class SpectralEvidence:
             self.gaps = find_gaps(pairs, self.chance, self.components, self.runner)
         scales = [
             Scale(self.clustered(gap.communities, level), {"eigengap": gap.width})
-            for gap in unknown([gap for gap in self.gaps if gap.significant])
+            for gap in wide([gap for gap in self.gaps if gap.significant])
         ]
-        for gap in unknown(self.plateaus):
+        for gap in wide(self.plateaus):
             if not self.can_embed(gap.communities):
                 with self.runner.stage("communities"):
                     scales.append(Scale(self._about(gap.communities, level), {"density": gap.width}))
@@ -104,14 +96,6 @@ class SpectralEvidence:
         resolution = natural_resolution(level, forced, self.runner)
         free = self.runner.once(partial(optimise, level, resolution, self.seed, self.runner))
         return free if _could_be(int(free.max()) + 1, count) else forced
-
-    def is_widest(self, count: int) -> bool:
-        """Whether the widest significant gap marks this count, as nearly as its own is known."""
-        if self.density is not None and not self.density.exact and self.plateaus:
-            estimate = self.plateaus[0].communities
-            if estimate > WIDEST_EMBEDDING and (self.pairs is None or not self.can_embed(estimate)):
-                return _could_be(count, estimate)
-        return count == self.widest() > 0
 
     def widest(self) -> int:
         """The count of the widest significant gap among the eigenvalues solved for, or 0."""

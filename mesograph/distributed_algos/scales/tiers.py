@@ -9,28 +9,35 @@ from mesograph.distributed_algos.arrays import Flags, Ids
 from mesograph.distributed_algos.graph.blocks import BlockGraph, subgraph
 from mesograph.distributed_algos.graph.components import in_tiny_component, largest_first
 from mesograph.distributed_algos.leiden.level import first_level
-from mesograph.distributed_algos.scales.regions import component_regions
+from mesograph.distributed_algos.scales.choice import recommended
+from mesograph.distributed_algos.scales.regions import component_regions, mixed
 from mesograph.distributed_algos.scales.scale import Scales
-from mesograph.distributed_algos.scales.split import best_split, mixed
 from mesograph.engine.runner import Runner
 
 SMALLEST_SPLIT = 4  # nodes: a smaller component is one community
 
+type Search = Callable[[BlockGraph, Ids], Scales]
 
-def by_tiers(
-    graph: BlockGraph, component: Ids, search: Callable[[BlockGraph, Ids], Scales], seed: int, runner: Runner
-) -> Scales:
+
+def by_tiers(graph: BlockGraph, component: Ids, search: Search, seed: int, runner: Runner) -> Scales:
     """Search the sizeable components. A tiny one is split on its own evidence, alike at every scale."""
     tiny = in_tiny_component(component)
-    found = search(subgraph(graph, ~tiny, runner), component[~tiny] if tiny.any() else component)
     rest = component
     if tiny.any():
         with runner.stage("tiny components"):
             rest = runner.once(partial(_split_tiny, graph, component, tiny, seed, runner))
+    return without(graph, component, tiny, rest, search, runner)
+
+
+def without(
+    graph: BlockGraph, component: Ids, aside: Flags, rest: Ids, search: Search, runner: Runner
+) -> Scales:
+    """Search all but the smallest components, which are set `aside` and get their labels from `rest`."""
+    found = search(subgraph(graph, ~aside, runner), component[~aside] if aside.any() else component)
     scales = []
     for scale in found.scales:
         labels = rest + scale.count
-        labels[~tiny] = scale.labels
+        labels[~aside] = scale.labels
         scales.append(scale._replace(labels=largest_first(labels)))
     return found._replace(scales=scales)
 
@@ -42,8 +49,8 @@ def _split_tiny(graph: BlockGraph, component: Ids, left: Flags, seed: int, runne
         tier = left.copy()
         tier[left] = ~in_tiny_component(component[left])
         part, region = subgraph(graph, tier, runner), largest_first(component[tier])
-        regional = component_regions(first_level(part, "modularity", runner), region, runner)[0]
-        split = best_split(regional, seed, runner)
-        labels[tier] = labels.max() + 1 + mixed(split.significant[region], split.labels, region)
+        regional = component_regions(first_level(part, "modularity", runner), region, runner)
+        [scale], _, verdict = recommended(regional, 1, seed, runner)
+        labels[tier] = labels.max() + 1 + mixed(verdict.significant_regions[region], scale.labels, region)
         left &= ~tier
     return labels

@@ -11,16 +11,16 @@ import numpy as np
 
 from mesograph.distributed_algos.arrays import Flags, Floats, Ids, sum_by
 from mesograph.distributed_algos.graph.components import largest_first
-from mesograph.distributed_algos.leiden.contraction import contract
 from mesograph.distributed_algos.leiden.count import merge_down, natural_resolution
 from mesograph.distributed_algos.leiden.level import Level, quality
 from mesograph.distributed_algos.leiden.moves import move
 from mesograph.distributed_algos.leiden.optimiser import ENOUGH_BACK, connected, cycle
 from mesograph.distributed_algos.partitions.profile import intersection, parents
 from mesograph.distributed_algos.scales.description import saving_of
-from mesograph.distributed_algos.scales.regions import Regions, insides, label_of_groups
+from mesograph.distributed_algos.scales.hierarchy import broken_off, nested
+from mesograph.distributed_algos.scales.judging import likeliest_moves
+from mesograph.distributed_algos.scales.regions import Regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales, ratio
-from mesograph.distributed_algos.scales.split import likeliest_moves
 from mesograph.engine.runner import Runner
 
 SHORTFALL = 0.003  # of modularity, against the fresh run
@@ -57,7 +57,10 @@ class Updater:
         for old, labels in enumerate(earlier):
             if old in partner:
                 new = fresh.scales[partner[old]]
-                repaired = self.runner.once(partial(self._repaired, labels, new.labels, changed))
+                # A finer scale is settled inside the recommended one, and is repaired there.
+                inside = self.regional is not None and calm and old > recommended
+                repair = self._carried if inside else self._repaired
+                repaired = self.runner.once(partial(repair, labels, new.labels, changed))
                 kept[old] = new._replace(labels=repaired)
         for old in sorted(set(range(len(earlier))) - set(partner)):
             standing = self._still_standing(earlier[old], fresh.labels[distance[old].argmin()], changed)
@@ -77,33 +80,11 @@ class Updater:
                 chosen = continued or new
         scales.sort(key=lambda scale: scale.count)
         position = next(index for index, scale in enumerate(scales) if scale is chosen)
-        return fresh._replace(
-            scales=self._nested(scales, position) if self.regional else scales, recommended=position
-        )
-
-    def _nested(self, scales: list[Scale], anchor: int) -> list[Scale]:
-        """Make the scales nest exactly, leaving the one at `anchor` as it is."""
-        assert self.regional is not None
-        labels = [scale.labels for scale in scales]
-        for index in range(anchor + 1, len(labels)):
-            above, own = labels[index - 1], labels[index]
-            strays = parents(own, above)[own] != above
-            inner = insides(self.regional, above, self.runner)
-            rehomed = likeliest_moves(inner, intersection(above, own), self.seed, self.runner, strays).labels
-            labels[index] = connected(self.level, rehomed, self.runner)
-        for index in reversed(range(anchor)):
-            labels[index] = self._made_of(labels[index + 1], labels[index])
-        return [scale._replace(labels=new) for scale, new in zip(scales, labels, strict=True)]
-
-    def _made_of(self, fine: Ids, coarse: Ids) -> Ids:
-        """`coarse`, of whole communities of `fine`. Those that this cuts off join a neighbour."""
-        merged = parents(fine, coarse)[fine]
-        pieces = connected(self.level, merged, self.runner)
-        level = contract(self.level, fine, self.runner)
-        start, cut_off = label_of_groups(fine, pieces), label_of_groups(fine, _broken_off(pieces, merged))
-        resolution = natural_resolution(self.level, coarse, self.runner)
-        groups = move(level, start, resolution, self.seed, self.runner, enough=np.inf, waiting=cut_off).labels
-        return connected(self.level, groups[fine], self.runner)
+        if self.regional:
+            labels_of = [each.labels for each in scales]
+            nesting = nested(self.regional, labels_of, position, self.seed, self.runner, fresh=False)
+            scales = [scale._replace(labels=new) for scale, new in zip(scales, nesting, strict=True)]
+        return fresh._replace(scales=scales, recommended=position)
 
     def _still_standing(self, earlier: Ids, fresh: Ids, changed: Flags) -> Scale | None:
         """A scale that the fresh run passed over stays for as long as it shortens the description."""
@@ -112,7 +93,7 @@ class Updater:
         labels = connected(
             self.level, self._moved(self._carried(earlier, fresh, changed), 1.0, changed), self.runner
         )
-        saving = float(saving_of(self.regional, labels, self.runner).sum())
+        saving = saving_of(self.regional, labels, self.runner)
         return Scale(labels, {"previous": saving}) if saving > 0 else None
 
     def _repaired(self, earlier: Ids, fresh: Ids, changed: Flags) -> Ids:
@@ -163,7 +144,7 @@ class Updater:
         labels = _filled(earlier, fresh)
         pieces = connected(self.level, labels, self.runner)
         return _filled(
-            np.where(_outdated(pieces, fresh, changed | _broken_off(pieces, labels)), -1, pieces), fresh
+            np.where(_outdated(pieces, fresh, changed | broken_off(pieces, labels)), -1, pieces), fresh
         )
 
     def _moved(self, labels: Ids, resolution: float, waiting: Flags | None) -> Ids:
@@ -203,11 +184,6 @@ def _partners(distance: Floats, first_pick: tuple[int, int], furthest: float) ->
         if (near or distance.size == 1) and old not in partner and new not in partner.values():
             partner[old] = new
     return partner
-
-
-def _broken_off(pieces: Ids, labels: Ids) -> Flags:
-    minor: Flags = 2 * np.bincount(pieces)[pieces] < np.bincount(labels)[labels]
-    return minor
 
 
 def _outdated(labels: Ids, fresh: Ids, changed: Flags) -> Flags:

@@ -1,0 +1,153 @@
+"""One search for each resolution, each independent of those at the resolutions next to it.
+
+A small graph is searched from scratch each time, side by side. A large one would cost too much, so two
+descents take the resolutions in turn, and merge communities until what is left is small.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats, Ids
+from mesograph.distributed_algos.graph.components import largest_first
+from mesograph.distributed_algos.leiden.contraction import contract
+from mesograph.distributed_algos.leiden.level import NO_IDS, Level, inner_weights
+from mesograph.distributed_algos.leiden.moves import move
+from mesograph.distributed_algos.leiden.optimiser import connected, cycle, first_cycle, numbered
+from mesograph.distributed_algos.scales.description import Totals, node_totals, tally
+from mesograph.distributed_algos.scales.judging import ENOUGH
+from mesograph.distributed_algos.scales.regions import Regions
+from mesograph.engine.runner import Held, Runner
+
+SMALL_ENTRIES = 1 << 17
+# Resolutions halve down to the first of these, and then fall by √2 to the second. Both are powers of 2.
+CLOSER_FROM, LOWEST = 3, -4
+WARM_UP = (8.0, 2.0)
+NEGLIGIBLE, SLIGHT = 2e-4, 5e-3  # gains of a descent's step, as shares of the weight
+
+
+class Candidate(NamedTuple):
+    base: int  # which of `Candidates.bases` has the groups that it labels
+    labels: Ids
+    totals: Totals
+
+
+class Candidates(NamedTuple):
+    partitions: list[Candidate]  # fine to coarse
+    resolutions: list[float]
+    bases: list[Ids]  # each gives a group for every node
+
+
+class _Descent(NamedTuple):
+    level: Level
+    top: Candidate  # the level's nodes
+    found: list[Candidate]
+    gains: list[float]  # of each step, as a share of the weight
+
+
+def resolutions(regional: Regions) -> list[float]:
+    """Two neighbours join below about nodes / degree. Starting well under that lets whole groups form."""
+    level, (_, weight, squares) = regional.level, regional.moments
+    degree = max(weight.sum() ** 2 / (squares.sum() or 1.0) / level.nodes, 1.0)
+    highest = np.ceil(np.log2(np.bincount(regional.region).max() / degree / 8))
+    powers = [*np.arange(highest, CLOSER_FROM, -1), *np.arange(CLOSER_FROM, LOWEST - 0.1, -0.5)]
+    return [float(2**power) for power in powers]
+
+
+def find_candidates(regional: Regions, seed: int, runner: Runner) -> Candidates:
+    ladder = resolutions(regional)
+    seeds = [100 * (100 * seed + index) for index in range(len(ladder))]
+    base, start = _base(regional, 0, ladder[0], seeds[0], runner)
+    bases, descents = [base], [_descend(start, ladder[::2], seeds[::2], runner)]
+    # Groups that a far lower resolution leaves as they are need no second opinion.
+    if regional.level.entries > SMALL_ENTRIES and min(descents[0].gains[1:2], default=1.0) > SLIGHT:
+        base, start = _base(regional, 1, ladder[1], seeds[1], runner)
+        bases.append(base)
+    descents.append(_descend(start, ladder[1::2], seeds[1::2], runner))
+    made = {2 * step + side: each for side in range(2) for step, each in enumerate(descents[side].found)}
+    left = [index for index in range(len(ladder)) if index not in made]
+
+    def search_the_rest() -> list[Candidate]:
+        runner.tell(f"{len(left)} resolutions")
+        tops = [runner.share(descent.top) for descent in descents]
+        rows = [(descents[at % 2].level, tops[at % 2], ladder[at], seeds[at]) for at in left]
+        return runner.map(_search, *zip(*rows, strict=True)) if rows else []
+
+    made.update(zip(left, runner.once(search_the_rest), strict=True))
+    return Candidates([made[index] for index in range(len(ladder))], ladder, bases)
+
+
+def refined(regional: Regions, candidates: Candidates, which: range, seed: int, runner: Runner) -> Candidates:
+    """Let single nodes move in these candidates. A descent moves only the groups of its first step."""
+    level, partitions, bases = regional.level, list(candidates.partitions), list(candidates.bases)
+
+    def moved(at: int) -> tuple[Ids, Totals]:
+        start, resolution = partitions[at].labels[bases[partitions[at].base]], candidates.resolutions[at]
+        labels = move(level, start, resolution, seed + at, runner, enough=ENOUGH * level.weight).labels
+        labels = largest_first(labels)
+        return labels, tally(regional, labels, runner)
+
+    for at in which:
+        labels, totals = runner.once(partial(moved, at))
+        partitions[at] = Candidate(len(bases), np.arange(len(totals.size), dtype=np.int32), totals)
+        bases.append(labels)
+    return Candidates(partitions, candidates.resolutions, bases)
+
+
+def _search(level: Level, top: Held[Candidate], resolution: float, seed: int) -> Candidate:
+    runner = Runner()
+    labels = first_cycle(level, resolution, seed, runner, WARM_UP).labels
+    labels = connected(level, cycle(level, labels, resolution, seed, runner), runner)
+    base, groups, totals = top.get()
+    return Candidate(
+        base, labels[groups], totals._replace(inner=inner_weights(level, labels, runner)).merged(labels)
+    )
+
+
+def _base(regional: Regions, base: int, resolution: float, seed: int, runner: Runner) -> tuple[Ids, _Descent]:
+    """The one step that works on single nodes, and so costs most. A small graph does without it."""
+    level, groups, totals = (
+        regional.level,
+        np.arange(regional.level.nodes, dtype=np.int32),
+        node_totals(regional),
+    )
+    if level.entries > SMALL_ENTRIES:
+        runner.tell(f"{level.nodes:,} nodes at resolution {resolution:.3g}")
+        merge = partial(_merge, level, resolution, seed + 1, -np.inf)
+        _, (level, groups, inner) = runner.once(partial(runner.drive, merge, level.entries))
+        totals = totals.merged(groups)._replace(inner=inner)
+    return groups, _Descent(level, Candidate(base, np.arange(level.nodes, dtype=np.int32), totals), [], [])
+
+
+def _descend(start: _Descent, ladder: list[float], seeds: list[int], runner: Runner) -> _Descent:
+    def step(descent: _Descent) -> _Descent:
+        level, top, found, gains = descent
+        resolution = ladder[len(found)]
+        runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
+        merge = partial(_merge, level, resolution, seeds[len(found)], NEGLIGIBLE)
+        gain, (level, groups, inner) = runner.drive(merge, level.entries)
+        if len(groups):
+            top = Candidate(top.base, groups[top.labels], top.totals.merged(groups)._replace(inner=inner))
+        # Chance ties gain little, and the next resolution would only add more of them.
+        steps = 2 if found and gain < SLIGHT else 1
+        return _Descent(level, top, [*found, *[top] * steps][: len(ladder)], [*gains, gain])
+
+    def done(descent: _Descent) -> bool:
+        return descent.level.entries <= SMALL_ENTRIES or len(descent.found) == len(ladder)
+
+    return start if done(start) else runner.iterate(lambda: start, step, done)
+
+
+def _merge(
+    level: Level, resolution: float, seed: int, least_gain: float, runner: Runner
+) -> tuple[float, tuple[Level, Ids, Floats]]:
+    """The gain; the next level, each node's place in it, and its nodes' inner weights."""
+    alone = np.arange(level.nodes, dtype=np.int32)
+    labels, gain = move(level, alone, resolution, seed, runner, enough=ENOUGH * level.weight)
+    gain /= level.weight
+    if gain <= least_gain:
+        return gain, (level, NO_IDS, np.empty(0))
+    groups, _ = numbered(labels, labels)
+    level = contract(level, groups, runner)
+    return gain, (level, groups, inner_weights(level, alone[: level.nodes], runner))

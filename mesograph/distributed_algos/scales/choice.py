@@ -1,0 +1,149 @@
+"""Which candidates are scales: those that explain much, and that another search finds again."""
+
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
+from mesograph.distributed_algos.partitions.profile import intersection
+from mesograph.distributed_algos.scales.candidates import SMALL_ENTRIES, Candidates, find_candidates, refined
+from mesograph.distributed_algos.scales.description import Fit, Totals
+from mesograph.distributed_algos.scales.judging import Verdict, settled
+from mesograph.distributed_algos.scales.regions import Moments, Regions, label_of_groups, mixed
+from mesograph.distributed_algos.scales.scale import Scale
+from mesograph.engine.runner import Held, Runner
+
+# Cutting a smooth region into patches explains ever more, and the patches of two searches still overlap by
+# two thirds. The power is what lets the true groups win.
+POWER = 3
+FOUND_AGAIN = 0.5  # the agreement that a further scale must have
+MARGIN = 0.15  # by which that must exceed its agreement with any scale listed
+MOST_SCALES = 6
+DOUBT = 0.9  # what is left of a community's worth when it comes from a resolution other than the best
+ROUNDING, TINY = 1e-6, 1e-300
+
+
+class Atoms(NamedTuple):
+    """The groups of nodes that no candidate separates."""
+
+    size: Floats
+    strength: Floats
+    bases: list[Ids]  # each atom's group in each base of the candidates
+    candidates: list[tuple[int, Ids]]
+
+    def labels(self, candidate: int) -> Ids:
+        base, labels = self.candidates[candidate]
+        return labels[self.bases[base]]
+
+
+def recommended(regional: Regions, most: int, seed: int, runner: Runner) -> tuple[list[Scale], int, Verdict]:
+    """At most so many scales, coarse to fine, and the position of the best. Only that one is polished."""
+
+    def chosen() -> tuple[list[Scale], int]:
+        candidates = find_candidates(regional, seed, runner)
+        ranking = Ranking(regional, candidates, runner)
+        if regional.level.entries > SMALL_ENTRIES and (doubtful := ranking.doubtful()):
+            ranking = Ranking(regional, refined(regional, candidates, doubtful, seed, runner), runner)
+        return ranking.scales(most)
+
+    scales, best = runner.once(chosen)
+    runner.tell("polishing")
+    settle = partial(settled, regional, scales[best].labels, seed)
+    labels, verdict = runner.once(partial(runner.drive, settle, regional.level.entries))
+    scales[best] = Scale(labels, scales[best].evidence | {"description_length": verdict.saving})
+    return scales, best, verdict
+
+
+def explained(totals: Totals, moments: Moments) -> float:
+    """Modularity, plus the nats gained for each edge. The first decides where the second is near 0."""
+    if totals.modularity < ROUNDING:
+        return 0.0
+    fit = Fit.as_one_region(totals, moments)
+    return max(totals.modularity + float(fit.gain()[0] / fit.edges[0]), 0.0)
+
+
+class Ranking:
+    """The worth of each candidate."""
+
+    def __init__(self, regional: Regions, candidates: Candidates, runner: Runner) -> None:
+        self.regional, self.runner = regional, runner
+        self.totals = [each.totals for each in candidates.partitions]
+        self.atom = reduce(intersection, candidates.bases)
+        self.atoms = Atoms(
+            np.bincount(self.atom).astype(float),
+            sum_by(self.atom, regional.strength),
+            [label_of_groups(self.atom, base) for base in candidates.bases],
+            [(each.base, each.labels) for each in candidates.partitions],
+        )
+        self.compare = partial(_compare, runner.share(self.atoms))
+        count = len(self.totals)
+        coarser, finer = zip(*runner.map(self.compare, range(count - 1), range(1, count)), strict=True)
+        # For each community, its Jaccard index with the searches on either side.
+        self.jaccard = [(a + b) / 2 for a, b in zip([coarser[0], *finer], [*coarser, finer[-1]], strict=True)]
+        self.agreement = np.array(list(map(_mean, self.jaccard, self.totals, strict=True)))
+        self.explained = np.array([explained(each, regional.moments) for each in self.totals])
+        self.worth = self.explained * self.agreement**POWER
+
+    def doubtful(self) -> range:
+        """The candidates around the one that explains most, if they may disagree only for being rough."""
+        best, fullest = int(self.worth.argmax()), int(self.explained.argmax())
+        if self.agreement[best] > FOUND_AGAIN and 2 * self.explained[best] > self.explained[fullest]:
+            return range(0)
+        return range(max(fullest - 1, 0), min(fullest + 2, len(self.worth)))
+
+    def scales(self, most: int) -> tuple[list[Scale], int]:
+        if not self.worth.any():
+            return [Scale(self.regional.region, {"components": len(self.regional.moments.weight)})], 0
+        best, *others = (int(at) for at in np.argsort(-self.worth, kind="stable") if self.worth[at])
+        chosen, others = [best], [at for at in others if self.agreement[at] > FOUND_AGAIN]
+        while others and len(chosen) < most:
+            alike = self.runner.map(self.compare, others, [chosen[-1]] * len(others))
+            others = [
+                at
+                for at, (jaccard, _) in zip(others, alike, strict=True)
+                if self.agreement[at] > _mean(jaccard, self.totals[at]) + MARGIN
+            ]
+            chosen += others[:1]
+            del others[:1]
+        chosen.sort(reverse=True)
+        labels = {at: self._kept_whole(at) if at == best else self.atoms.labels(at) for at in chosen}
+        scales = [Scale(labels[at][self.atom], {"agreement": float(self.agreement[at])}) for at in chosen]
+        return scales, chosen.index(best)
+
+    def _kept_whole(self, best: int) -> Ids:
+        """That candidate, but with each coarser community that is worth more than its pieces there.
+
+        No one resolution suits sizes far apart: that of small groups breaks up a large clique beside them.
+        """
+
+        def by_atom(at: int, worth: Floats, labels: Ids) -> Floats:
+            return (worth / np.maximum(self.totals[at].strength, TINY))[labels] * self.atoms.strength
+
+        labels = self.atoms.labels(best)
+        held = by_atom(best, self.totals[best].shares, labels)
+        for at in range(best + 1, len(self.totals)):
+            coarser, worth = self.atoms.labels(at), DOUBT * self.totals[at].shares * self.jaccard[at] ** POWER
+            if (whole := (worth > sum_by(coarser, held))[coarser]).any():
+                labels = mixed(whole, coarser, labels)
+                held = np.where(whole, by_atom(at, worth, coarser), held)
+        return labels
+
+
+def _mean(values: Floats, totals: Totals) -> float:
+    return float(values @ totals.strength / (totals.strength.sum() or 1.0))
+
+
+def _compare(shared: Held[Atoms], first: int, second: int) -> tuple[Floats, Floats]:
+    """For the communities of two candidates, the Jaccard index of a node's two, averaged by strength."""
+    atoms = shared.get()
+    sides = atoms.labels(first), atoms.labels(second)
+    both = intersection(*sides)
+    size, strength = sum_by(both, atoms.size), sum_by(both, atoms.strength)
+    one, other = (label_of_groups(both, side) for side in sides)
+    jaccard = size / (sum_by(one, size)[one] + sum_by(other, size)[other] - size)
+
+    def mean_by(side: Ids) -> Floats:
+        return sum_by(side, strength * jaccard) / np.maximum(sum_by(side, strength), TINY)
+
+    return mean_by(one), mean_by(other)
