@@ -66,12 +66,18 @@ def test_the_demo_finds_what_it_planted(demo):
 
 def test_the_page_has_every_figure_with_a_caption_and_the_bridges(demo, result):
     page = Page((demo / "result" / "report.html").read_text("utf-8"))
-    assert len(page.drawn) == page.tags.count("figcaption") >= 6
-    assert "6 communities" in page.drawn["The spectrum"]
+    assert len(page.drawn) == page.tags.count("figcaption") >= 5
     nodes = result.nodes.compute()
     bridge = nodes.loc[(nodes.strength - nodes.internal_strength).idxmax()]
     listed = page.text.split("Share of its weight")[1].split()
     assert "".join(listed).startswith(f"{bridge.node:.0f}{bridge.community:.0f}{bridge.degree:.0f}")
+
+
+def test_the_page_marks_the_gaps_of_a_run_that_looked_at_the_spectrum(demo, tmp_path):
+    mg.communities(demo / "graph" / "edges.parquet", out=tmp_path / "out", method="spectral", report=True)
+    assert (
+        "6 communities" in Page((tmp_path / "out" / "report.html").read_text("utf-8")).drawn["The spectrum"]
+    )
 
 
 def test_each_figure_of_communities_is_followed_by_the_table_of_its_scale(result, monkeypatch):
