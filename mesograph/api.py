@@ -28,6 +28,7 @@ from mesograph.options import (
     InputOptions,
     OverlapOptions,
     RunOptions,
+    ScoreOptions,
     SpectrumOptions,
     StatsOptions,
     pick,
@@ -68,6 +69,9 @@ class Communities(CommunitiesOptions, Job):
 
 class Overlap(OverlapOptions, Job):
     previous: Result | Path | None = None
+
+
+class Score(ScoreOptions, Job): ...
 
 
 class Spectrum(SpectrumOptions, Job): ...
@@ -157,6 +161,33 @@ def overlap(edges: Any, **options: Any) -> Result:
     {7}
     """
     return _run("overlap", edges, options)
+
+
+@keywords_of(Score)
+def score(edges: Any, labels: Any, **options: Any) -> Result:
+    """Describe your own partition with the tables of `communities`, and say whether it is significant.
+
+    Parameters
+    ----------
+    edges : Graph, or anything that `read_graph` takes
+        The graph.
+    labels : table, path, Series, dict, list of sets, sequence or Result
+        Each node's community. A plain sequence is in the order of the nodes of a graph object or matrix.
+
+    Returns
+    -------
+    Result
+        It has one scale, in which a node without a label is a community of its own.
+
+    Examples
+    --------
+    >>> import mesograph as mg, networkx as nx
+    >>> graph = nx.karate_club_graph()
+    >>> result = mg.score(graph, dict(graph.nodes(data="club")))
+    >>> round(result.summary["modularity"], 3), result.communities["name"].compute().tolist()
+    (0.391, ['Mr. Hi', 'Officer'])
+    """
+    return _run("score", edges, {**options, "labels": labels})
 
 
 @keywords_of(Spectrum)

@@ -127,6 +127,7 @@ def test_every_column_is_declared_and_every_declaration_is_used(tmp_path):
         mg.communities(nx.to_pandas_edgelist(graph), nodes=tmp_path / "names.parquet"),
         mg.spectrum(sides, top=2, bottom=2),
         mg.stats(graph.to_directed()),
+        mg.score(club := nx.karate_club_graph(), dict(club.nodes(data="club"))),
     ]
     used = set()
     for result in results:

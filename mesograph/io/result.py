@@ -20,12 +20,28 @@ from mesograph.io.frames import lazy_frame
 from mesograph.io.results import folder as result_folder
 from mesograph.io.results.tables import ParquetPart, Tables
 lazy from mesograph.io.report.plots import Plots
+lazy from mesograph.io.results.labels import annotate, labels
 lazy from mesograph.io.results.members import members, to_sets
 lazy from mesograph.io.results.stored_frame import stored_frame
 
 
 class Result(Tables):
-    """`summary` is the content of summary.json. Each table is a lazy Dask DataFrame, such as `nodes`."""
+    """What a job returns. Each of its tables is an attribute: a lazy Dask DataFrame, such as `nodes`.
+
+    Attributes
+    ----------
+    summary : dict
+        The content of summary.json.
+    tables : list of str
+        The names of its tables.
+
+    Examples
+    --------
+    >>> import mesograph as mg, networkx as nx
+    >>> result = mg.communities(nx.barbell_graph(4, 0))
+    >>> result.summary["communities"], result.communities["density"].compute().tolist()
+    (2, [1.0, 1.0])
+    """
 
     def __getattr__(self, name: str) -> dd.DataFrame:
         if name not in vars(self).get("parts", ()):
@@ -48,19 +64,117 @@ class Result(Tables):
         """The report's figures, one method for each."""
         return Plots(self)
 
+    def labels(self, scale: int | None = None) -> pd.Series:
+        """Each node's community; for `overlap`, its primary one.
+
+        Parameters
+        ----------
+        scale : int, optional
+            From 1 for the coarsest. By default the recommended one.
+
+        Returns
+        -------
+        pandas.Series
+            Indexed by node, in the input's order if it has one. A result from `read_result` has the order of
+            its table `nodes`.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> graph = nx.Graph(["zy", "yx", "xz", "xc", "cb", "ba", "ac"])
+        >>> labels = mg.communities(graph).labels()
+        >>> list(labels.index), bool(labels["a"] == labels["b"] != labels["z"])
+        (['z', 'y', 'x', 'c', 'b', 'a'], True)
+        """
+        return labels(self, scale)
+
+    def annotate(self, graph: Any, name: str = "community", *, scale: int | None = None) -> None:
+        """Write each node's community onto a graph, in place.
+
+        Parameters
+        ----------
+        graph : NetworkX graph, igraph graph or AnnData
+            The input, a part of it, or a graph that it is part of. A node outside the result gets none.
+        name : str, default "community"
+            The node attribute, or the column of `obs`, which is categorical text as Scanpy's are.
+        scale : int, optional
+            From 1 for the coarsest. By default the recommended one.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> graph = nx.barbell_graph(4, 0)
+        >>> mg.communities(graph).annotate(graph, "group")
+        >>> graph.nodes[7]
+        {'group': 1}
+        """
+        annotate(self.labels(scale), graph, name)
+
     def members(self, node: Hashable, *, side: int | None = None, scale: int | None = None) -> pd.DataFrame:
-        """The rows of `nodes` for the community of `node` (an id, or else a label), best-connected first."""
+        """The rows of `nodes` for one node's community, best-connected first.
+
+        Parameters
+        ----------
+        node : hashable
+            An id, or else a label.
+        side : {0, 1}, optional
+            Which is meant, where both sides of a bipartite graph have that id.
+        scale : int, optional
+            From 1 for the coarsest. By default the recommended one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For `overlap`, all members of its primary community, with their `share`.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> mg.communities(nx.barbell_graph(4, 0)).members(7)["node"].tolist()
+        [4, 5, 6, 7]
+        """
         return members(self, node, side, scale).to_pandas()
 
     def to_sets(self, scale: int | None = None, *, primary: bool = False) -> list[set[Any]]:
-        """The communities as sets of ids, as NetworkX takes them: for `overlap` a cover, unless `primary`.
+        """The communities as sets of ids, as NetworkX takes them.
 
-        Where the two sides of a bipartite graph have an id in common, each node is `(side, id)`.
+        Parameters
+        ----------
+        scale : int, optional
+            From 1 for the coarsest. By default the recommended one.
+        primary : bool, default False
+            For `overlap`, put each node only in its primary community.
+
+        Returns
+        -------
+        list of set
+            Where the two sides of a bipartite graph have an id in common, each node is `(side, id)`.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> mg.communities(nx.barbell_graph(4, 0)).to_sets()
+        [{0, 1, 2, 3}, {4, 5, 6, 7}]
         """
         return to_sets(self, scale, primary)
 
     def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write the result folder from this process. To have the workers write it, give the job `out=`."""
+        """Write the result folder from this process. To have the workers write it, give the job `out=`.
+
+        Parameters
+        ----------
+        out : path or URL
+            A new or empty folder.
+        overwrite : bool, default False
+            Replace an earlier result there.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx, pandas as pd
+        >>> mg.communities(nx.barbell_graph(4, 0)).write("written")
+        >>> len(pd.read_parquet("written/nodes.parquet"))
+        8
+        """
         out = storage.absolute(out)
         result_folder.check_replaceable(out, overwrite)
         with Claim(out) as claim:
@@ -91,7 +205,25 @@ class Result(Tables):
 
 
 def read_result(out: str | os.PathLike[str]) -> Result:
-    """The result in a folder or at a URL. Its tables are read when they are used."""
+    """Open the result that a job wrote.
+
+    Parameters
+    ----------
+    out : path or URL
+        Its folder.
+
+    Returns
+    -------
+    Result
+        Its tables are read when they are used.
+
+    Examples
+    --------
+    >>> import mesograph as mg, networkx as nx
+    >>> _ = mg.communities(nx.barbell_graph(4, 0), out="out")
+    >>> mg.read_result("out").summary["communities"]
+    2
+    """
     out = storage.absolute(out)
     with storage.reaching(out, "read"):
         found = result_folder.find_summary(out)

@@ -1,6 +1,7 @@
 """Questions about who is in which community, answered one part of a table at a time."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,9 @@ BEST_CONNECTED = ("share", "internal_strength", "strength")
 
 def members(result: Tables, node: Hashable, side: int | None, scale: int | None) -> pa.Table:
     scale = scale_number(result, scale)
+    if result.input_nodes is not None:
+        with suppress(InputError):  # it may be a label, or the node as the tables spell it
+            [node] = result.input_nodes.ids_of([node])
     table = community_rows(result, scale, _find(result, node, side)[f"scale_{scale}"][0].as_py())
     return table.sort_by([(name, "descending") for name in BEST_CONNECTED if name in table.column_names])
 
@@ -23,13 +27,13 @@ def community_rows(result: Tables, scale: int, community: int) -> pa.Table:
     if "memberships" not in result.tables:
         return _rows_where(result, "nodes", f"scale_{scale}", [community])
     shares = _rows_where(result, "memberships", "community", [community]).filter(pc.field("scale") == scale)
-    nodes, keys = _rows_where(result, "nodes", "node", shares["node"]), _keys(result)
+    nodes, keys = _rows_where(result, "nodes", "node", shares["node"]), node_keys(result)
     table = nodes.join(shares.select([*keys, "share"]), keys, join_type="inner")
     return table.sort_by([(key, "ascending") for key in reversed(keys)])
 
 
 def to_sets(result: Tables, scale: int | None, primary: bool) -> list[set[Any]]:
-    scale, keys = scale_number(result, scale), _keys(result)
+    scale, keys = scale_number(result, scale), node_keys(result)
     table = result.arrow("nodes", [*keys, f"scale_{scale}"]).rename_columns([*keys, "community"])
     if "side" in keys and pc.count_distinct(table["node"]).as_py() == table.num_rows:
         keys = ["node"]
@@ -37,6 +41,9 @@ def to_sets(result: Tables, scale: int | None, primary: bool) -> list[set[Any]]:
         table = result.arrow("memberships").filter(pc.field("scale") == scale)
     groups = table.group_by("community").aggregate([(key, "list") for key in keys]).sort_by("community")
     lists = [groups[f"{key}_list"].to_pylist() for key in keys]
+    if (listed := result.input_nodes) is not None and listed.originals is not None:
+        original = dict(zip(listed.ids["node"].to_pylist(), listed.originals, strict=True))
+        return [{original[node] for node in nodes} for nodes in lists[-1]]
     if len(keys) == 1:
         return list(map(set, lists[0]))
     return [set(zip(sides, ids, strict=True)) for sides, ids in zip(*lists, strict=True)]
@@ -53,7 +60,7 @@ def scale_number(result: Tables, scale: int | None) -> int:
     return int(scale or result.summary["recommended_scale"])
 
 
-def _keys(result: Tables) -> list[str]:
+def node_keys(result: Tables) -> list[str]:
     return ["side", "node"] if result.summary["input"]["bipartite"] else ["node"]
 
 

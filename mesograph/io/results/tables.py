@@ -15,6 +15,7 @@ lazy import pyarrow.parquet as pq
 from mesograph.engine.runner import Held
 from mesograph.errors import InputError
 from mesograph.io import storage
+from mesograph.io.input_nodes import InputNodes
 from mesograph.io.outages import retried
 from mesograph.io.results import folder as result_folder
 
@@ -66,6 +67,8 @@ class ParquetPart(NamedTuple):
 
 
 class Tables:
+    input_nodes: InputNodes | None = None  # known only to the call that read the input
+
     def __init__(
         self,
         summary: dict[str, Any],
@@ -83,13 +86,43 @@ class Tables:
     def batches(
         self, name: str, columns: Sequence[str] | None = None, where: Where | None = None
     ) -> Iterator[pa.Table]:
-        """A table as Arrow, one part at a time."""
+        """A table as Arrow, one part at a time.
+
+        Parameters
+        ----------
+        name : str
+            One of `tables`.
+        columns : list of str, optional
+            Read only these.
+        where : dict, optional
+            For each of some columns, the values that a row may have.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> sum(part.num_rows for part in mg.stats(nx.path_graph(3)).batches("nodes"))
+        3
+        """
         if name not in self.parts:
             raise InputError(f"A result of `{self.summary['command']}` has no table {name!r}.")
         return (_read(part, columns, where) for part in self.parts[name])
 
     def arrow(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """A whole table, in this process."""
+        """A whole table as Arrow, in this process.
+
+        Parameters
+        ----------
+        name : str
+            One of `tables`.
+        columns : list of str, optional
+            Read only these.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> mg.stats(nx.path_graph(3)).arrow("nodes", ["degree"]).to_pydict()
+        {'degree': [1, 2, 1]}
+        """
         return pa.concat_tables(self.batches(name, columns))
 
 
