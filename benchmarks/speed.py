@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import limits
+import objects
 import races
 import sizing
 import table
@@ -22,6 +23,7 @@ ROWS = {
         races.spectral,
         races.optimiser,
         races.whole_command,
+        objects.from_objects,
         races.infomap,
         races.em_sweep,
         races.overlap,

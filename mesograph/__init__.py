@@ -1,7 +1,17 @@
 """Communities in big graphs, at every scale, on Dask."""
 
 from mesograph.errors import InputError, MesographError, RunError
-lazy from mesograph.api import communities, export, generate, line_graph, overlap, read_graph, spectrum, stats
+lazy from mesograph.api import (
+    communities,
+    export,
+    generate,
+    line_graph,
+    overlap,
+    read_graph,
+    score,
+    spectrum,
+    stats,
+)
 lazy from mesograph.io.graph import Graph
 lazy from mesograph.io.result import Result, read_result
 lazy from mesograph.jobs.tools.compare import compare
@@ -21,6 +31,7 @@ __all__ = [
     "overlap",
     "read_graph",
     "read_result",
+    "score",
     "spectrum",
     "stats",
 ]

@@ -6,7 +6,15 @@ from datetime import date
 from typing import Any, Literal, NamedTuple, Self, dataclass_transform
 lazy from difflib import get_close_matches
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from mesograph.errors import InputError
 
@@ -179,9 +187,25 @@ class OverlapOptions(PartitionOptions):
         return self
 
 
+class ScoreOptions(JobOptions):
+    labels: Any = Field(None, description="A table of `node` and `community`, or a result's folder.")
+    scale: int | None = Field(None, ge=1, description="Which scale of the labels, where they have several.")
+
+    @model_validator(mode="after")
+    def _has_labels(self) -> Self:
+        if self.labels is None:
+            raise ValueError("score needs `labels`: a table of `node` and `community`.")
+        return self
+
+    @field_serializer("labels")
+    def _path_alone(self, labels: Any) -> str | None:
+        return labels if isinstance(labels, str) else None
+
+
 JOBS: dict[str, type[JobOptions]] = {
     "communities": CommunitiesOptions,
     "overlap": OverlapOptions,
+    "score": ScoreOptions,
     "spectrum": SpectrumOptions,
     "stats": StatsOptions,
 }

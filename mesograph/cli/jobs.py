@@ -13,6 +13,9 @@ lazy from mesograph.cli.summary import digest
 lazy from mesograph.io.result import Result
 lazy from mesograph.jobs.session import run_job
 
+EDGES = "An edge list: a file, a folder of parts, a glob or a URL."
+OUT = "The folder or URL for the result."
+
 
 def run_shown(
     job: str, edges: Any, out: str | os.PathLike[str] | None, options: Mapping[str, Any], client: Any = None
@@ -29,10 +32,8 @@ def run_shown(
 def job_command(job: str) -> Callable[..., None]:
     @with_options(JOBS[job], InputOptions, RunOptions)
     def command(
-        edges: Annotated[
-            str, typer.Argument(help="An edge list: a file, a folder of parts, a glob or a URL.")
-        ],
-        out: Annotated[str, typer.Argument(help="The folder or URL for the result.")],
+        edges: Annotated[str, typer.Argument(help=EDGES)],
+        out: Annotated[str, typer.Argument(help=OUT)],
         **options: Any,
     ) -> None:
         run_shown(job, edges, out, options)

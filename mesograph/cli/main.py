@@ -19,7 +19,6 @@ from mesograph import __version__
 from mesograph.cli.jobs import job_command
 from mesograph.engine.collector import calm_collector
 from mesograph.errors import MesographError
-from mesograph.options import JOBS
 lazy from mesograph.io.storage import redact
 
 PURPOSES = {
@@ -28,7 +27,7 @@ PURPOSES = {
     "spectrum": "Find the leading eigenpairs and the spectral density.",
     "stats": "Count degrees and components, and estimate each job's memory.",
 }
-OTHER_COMMANDS = ("compare", "generate", "report", "explore", "export", "run", "submit", "demo")
+OTHER_COMMANDS = ("score", "compare", "generate", "report", "explore", "export", "run", "submit", "demo")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -76,9 +75,9 @@ def _application(chosen: str | None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     application.callback()(_root)
-    names = [*JOBS, *OTHER_COMMANDS]
+    names = [*PURPOSES, *OTHER_COMMANDS]
     for name in [chosen] if chosen in names else names:
-        if name in JOBS:
+        if name in PURPOSES:
             application.command(name, help=PURPOSES[name])(job_command(name))
         else:
             application.command(name)(import_module(f"mesograph.cli.{name}").command)

@@ -31,14 +31,18 @@ def _communities(summary: dict[str, Any]) -> Iterator[str]:
     tiny = summary["tiny_components"]
     found = counted(summary["sizeable_communities"], "sizeable community" if tiny["nodes"] else "community")
     largest = counted(summary["largest_community"], "node")
-    yield f"Found {found}, the largest with {largest}. Modularity {summary['modularity']:.4f}."
+    verb = "Scored" if summary["command"] == "score" else "Found"
+    yield f"{verb} {found}, the largest with {largest}. Modularity {summary['modularity']:.4f}."
     if tiny["nodes"]:
         yield (
             f"Besides those: {counted(tiny['communities'], 'community')} in "
             f"{counted(tiny['components'], 'tiny component')} ({counted(tiny['nodes'], 'node')}), "
             f"which makes {summary['communities']:,} in all."
         )
-    if not summary["significant"]:
+    if summary["command"] == "score":
+        verdict = "stands out from chance" if summary["significant"] else "is not significant"
+        yield f"This partition {verdict}."
+    elif not summary["significant"]:
         yield "No scale is significant: a random graph with these degrees could be split as well."
         options = summary["options"]
         if options.get("k") or options.get("method", "auto") != "auto":

@@ -14,25 +14,12 @@ from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table, one_chunk
 from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, spans
 from mesograph.distributed_algos.graph.ids import Unfit, as_ids, comparable
+from mesograph.engine.machine import cpu_count
 from mesograph.engine.runner import Derived, Held, Runner, hold
 from mesograph.io.frames import lazy_frame
+from mesograph.io.input_nodes import InputNodes
 lazy from mesograph.io.sparse_array import sparse_row_blocks
-
-
-class InputNodes(NamedTuple):
-    """The nodes in the input's own order: that of a graph object, a graph file, or a matrix's rows.
-
-    `values[numbers]` puts an array with a value for each row of `Graph.nodes` into this order.
-    """
-
-    numbers: Ids  # each one's row in `Graph.nodes`, and in a result's table of nodes
-    ids: pa.Table  # each one's `node` there, and maybe `side`
-    # Nodes that `node` can only spell, such as tuples. Files, and so checkpoints, have none.
-    originals: NDArray[Any] | None
-
-    def objects(self) -> list[Any]:
-        """The nodes as the input has them."""
-        return list(self.ids["node"].to_pylist() if self.originals is None else self.originals)
+lazy from mesograph.io.subgraph import cut_fields, kept_nodes, wanted_nodes
 
 
 class Graph(NamedTuple):
@@ -54,6 +41,32 @@ class Graph(NamedTuple):
     def nodes(self) -> Any:
         """The id of each row of `adjacency`, as a Dask DataFrame."""
         return lazy_frame(self.names, np.diff(self.structure.bounds).tolist())
+
+    def subgraph(self, nodes: Any) -> Graph:
+        """The graph of these nodes and the edges among them, to run any job on one community.
+
+        It is made in this process, which reads only the blocks that hold those nodes.
+
+        Parameters
+        ----------
+        nodes : collection of ids, or table
+            Such as a set from `Result.to_sets`, or the table from `Result.members`.
+
+        Returns
+        -------
+        Graph
+            It keeps the nodes' ids, labels, attributes and order.
+
+        Examples
+        --------
+        >>> import mesograph as mg, networkx as nx
+        >>> graph = mg.read_graph(nx.barbell_graph(4, 0))
+        >>> graph.subgraph(mg.communities(graph).members(0))
+        <Graph: 4 nodes, 6 edges, undirected, unweighted>
+        """
+        runner, wanted = Runner(cpu_count()), wanted_nodes(nodes, self.input_nodes, self.summary["bipartite"])
+        row = align(self, [runner.share(wanted)], ["row"], runner)["row"]
+        return self._replace(**cut_fields(self, kept_nodes(wanted, row), runner))
 
     def __repr__(self) -> str:
         kind = "directed" if self.structure.directed else "undirected"

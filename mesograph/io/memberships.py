@@ -46,15 +46,17 @@ class MembershipColumns:
         return picks
 
 
-def read_memberships(source: Any, scale: int | None, name: str) -> pa.Table:
-    """A row for each membership: `node`, `community`, and maybe `side` and `share`. `name` is A or B."""
+def read_memberships(source: Any, scale: int | None, name: str, flag: str = "--scale") -> pa.Table:
+    """A row for each membership: `node`, `community`, and maybe `side` and `share`. `flag` gave `scale`."""
     if isinstance(source, str | os.PathLike):
         url = storage.absolute(source)
         with storage.reaching(url, "read"):
             is_result = result_folder.find_summary(url) is not None
         source = read_result(url) if is_result else _read_file(os.fspath(source))
     try:
-        table = _of_result(source, scale) if isinstance(source, Result) else _of_table(source, scale, name)
+        table = (
+            _of_result(source, scale) if isinstance(source, Result) else _of_table(source, scale, name, flag)
+        )
     except (TypeError, pa.ArrowException) as error:
         raise InputError(
             f"{name} cannot be read as communities: {error}\n"
@@ -95,12 +97,12 @@ def _at_scale(table: pa.Table, scale: int | None) -> pa.Table:
     return pa.table(columns)
 
 
-def _of_table(source: Any, scale: int | None, name: str) -> pa.Table:
+def _of_table(source: Any, scale: int | None, name: str, flag: str) -> pa.Table:
     table = _as_arrow(source)
     picks = MembershipColumns().pick(table.column_names, name)
     table = pa.table({role: table[place] for role, place in picks.items()})
     if scale is None and "scale" in picks and pc.count_distinct(table["scale"]).as_py() > 1:
-        raise InputError(f"{name} holds several scales. Choose one with --scale-{name.lower()}.")
+        raise InputError(f"{name} holds several scales. Choose one with {flag}.")
     if scale is not None and not {"scale", f"scale_{scale}"} & set(picks):
         raise InputError(f"{name} has no scale {scale}: it has no column `scale` or `scale_{scale}`.")
     return _one_row_each(_at_scale(table, scale))
@@ -109,6 +111,9 @@ def _of_table(source: Any, scale: int | None, name: str) -> pa.Table:
 def _as_arrow(source: Any) -> pa.Table:
     if isinstance(source, Mapping):
         return pa.table({"node": list(source), "community": list(source.values())})
+    if getattr(source, "ndim", None) == 1 and hasattr(source, "rename_axis"):  # a pandas Series, by node
+        keys = ["side", "node"][-source.index.nlevels :]
+        source = source.rename_axis(keys).rename("community").reset_index()
     if isinstance(source, list | tuple):
         members = pa.array(map(list, source))
         return pa.table({"node": pc.list_flatten(members), "community": pc.list_parent_indices(members)})

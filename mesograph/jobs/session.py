@@ -25,8 +25,10 @@ from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.placement import Workload, check_fit, clear_work, open_runner
 from mesograph.jobs.stats import degree_table
 from mesograph.jobs.tables.outcome import Outcome
-from mesograph.options import InputOptions, JobOptions, Settings
+from mesograph.options import InputOptions, JobOptions, ScoreOptions, Settings
 lazy from mesograph.io.report.page import write_report
+lazy from mesograph.jobs.score import labels_version, with_labels_read
+lazy from mesograph.jobs.tables.profiles import profile_table
 
 LIBRARIES = ("dask", "dask_ml", "distributed", "numba", "numpy", "pyarrow", "scipy")
 
@@ -108,6 +110,7 @@ def _run_into(settings: Settings, edges: Any, out: str, client: Any, progress: P
                 result_folder.check_replaceable(out, settings.run.overwrite)
                 result_folder.publish(claim, computed.summary, computed.parts, runner)
         result = read_result(out)
+        result.input_nodes = None if repeated else computed.input_nodes
         if drew_report := lacks_report():  # publishing removes the report of the result that it replaces
             write_report(result, report)
     return Run(result, repeated, drew_report)
@@ -121,7 +124,7 @@ def _output(out: str | os.PathLike[str]) -> str:
 
 def _check(settings: Settings, edges: Any, out: str, identity: Identity) -> bool:
     shown = storage.redact(out)
-    for source in (edges, settings.input.nodes):
+    for source in (edges, settings.input.nodes, getattr(settings.options, "labels", None)):
         if isinstance(source, str | os.PathLike):
             if storage.within(os.fspath(source), out):
                 raise InputError(f"{shown} holds the input. Choose a folder of its own for the result.")
@@ -149,6 +152,8 @@ def _holds(out: str, identity: Identity) -> bool:
 def _identify(settings: Settings, edges: Any, out: str | None) -> Identity:
     follows = _follows(getattr(settings.options, "previous", None), out)
     source = None if isinstance(edges, Graph) else fingerprint(edges, settings.input)
+    if source and isinstance(settings.options, ScoreOptions):
+        source = (labels := labels_version(settings.options.labels)) and source + labels
     facts = json.dumps([__version__, settings.job, source, _options(settings), follows], sort_keys=True)
     return Identity(source and hashlib.sha256(facts.encode()).hexdigest(), follows)
 
@@ -178,7 +183,10 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
         workload.fit.learn(graph)
         check_fit(workload, runner)
     # The user's own node objects stay in this process.
-    solve = partial(_solve, settings.job, graph._replace(input_nodes=None), settings.options)
+    options = settings.options
+    if isinstance(options, ScoreOptions):
+        options = with_labels_read(options, graph.input_nodes)
+    solve = partial(_solve, settings.job, graph._replace(input_nodes=None), options)
     # A graph of one block has no work to share out, so it is spared the rounds of a cluster.
     outcome = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
     versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
@@ -202,7 +210,9 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
         "run": {**runner.describe(), "resumed": runner.resumed},
         "traffic": runner.traffic,
     }
-    return Result(result_folder.plain(summary), outcome.tables)
+    result = Result(result_folder.plain(summary), outcome.tables)
+    result.input_nodes = graph.input_nodes
+    return result
 
 
 def _local_path(edges: Any) -> str | None:
@@ -212,6 +222,10 @@ def _local_path(edges: Any) -> str | None:
 
 def _solve(job: str, graph: Graph, options: JobOptions, runner: Runner) -> Outcome:
     outcome: Outcome = import_module(f"mesograph.jobs.{job}").run(graph, options, runner)
+    if graph.attributes and (scales := outcome.summary.get("scales")) and "nodes" in outcome.tables:
+        with runner.stage("profiles"):
+            profiles = profile_table(graph.attributes, outcome.tables["nodes"], len(scales), runner)
+        outcome.tables["profiles"] = [runner.share(profiles)]
     if "degrees" not in outcome.tables:
         outcome.tables["degrees"] = [runner.share(degree_table(graph, runner))]
     return outcome

@@ -15,7 +15,8 @@ from mesograph.distributed_algos.graph.blocks import Rows
 from mesograph.distributed_algos.graph.ids import is_hashed, is_text
 from mesograph.engine.runner import Held, Runner, hold
 from mesograph.errors import InputError
-from mesograph.io.graph import Graph, InputNodes, look_up
+from mesograph.io.graph import Graph, look_up
+from mesograph.io.input_nodes import InputNodes
 from mesograph.io.readers.checks import MISSING, NUMBER, PLAIN_ID, integers, plain_column, spelt, without
 from mesograph.io.readers.columns import ATTRIBUTE
 from mesograph.io.readers.source import Part, Source, open_picked

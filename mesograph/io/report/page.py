@@ -17,6 +17,7 @@ from mesograph.io import storage
 from mesograph.io.report.plots import TITLES, Plots
 from mesograph.io.report.style import number, shorten
 from mesograph.io.results.aggregates import best_members, count_values
+from mesograph.io.results.naming import marks
 from mesograph.io.results.tables import Tables
 
 LISTED = 12
@@ -62,8 +63,10 @@ def _communities(plots: Plots) -> dict[str, Any]:
     first = finest.start.argsort()[:ZOOMED_COMMUNITIES]
     drawn = result.summary["recommended_scale"], plots.drawn_scale
     overlapping = aggregates.best_nodes("memberships", LISTED) if "memberships" in result.tables else None
+    largest = {scale: aggregates.largest(scale, LISTED).to_pylist() for scale in scales}
     return {
-        "largest": {scale: aggregates.largest(scale, LISTED).to_pylist() for scale in scales},
+        "largest": largest,
+        "marks": {scale: marks(aggregates, scale, rows) for scale, rows in largest.items()},
         "typical": {scale: _typical_size(aggregates.size_counts(scale)) for scale in scales},
         "bridges": aggregates.bridges(LISTED).to_pylist(),
         "overlapping": overlapping.filter(pc.field("memberships") > 1).to_pylist() if overlapping else [],

@@ -11,6 +11,7 @@ from mesograph.errors import InputError
 from mesograph.io.report import curves, network, structure, style
 from mesograph.io.results.aggregates import Aggregates, Layout, best_members
 from mesograph.io.results.members import scale_number
+from mesograph.io.results.naming import marks
 from mesograph.io.results.tables import Tables
 
 HALF, SQUARE, WIDE = (5.4, 3.4), (5.4, 4.5), (11, 6.4)  # inches
@@ -134,10 +135,10 @@ class Plots:
         layout = self.drawn(scale)
         figure, axes = self._canvas("community_graph", ax, WIDE if len(layout.size) > 8 else (WIDE[0], 2.8))
         weight = self.aggregates.among("community_edges", "weight", scale, layout.community)
-        best = {
-            row["community"]: next(iter(best_members(row)), "")
-            for row in self.aggregates.largest(scale, MOST_DRAWN).to_pylist()
-        }
+        rows = self.aggregates.largest(scale, MOST_DRAWN).to_pylist()
+        best = {row["community"]: next(iter(best_members(row)), "") for row in rows}
+        best |= {community: each[0].name for community, each in marks(self.aggregates, scale, rows).items()}
+        best |= {row["community"]: row["name"] for row in rows if row.get("name")}
         # A bare number under a numbered disc would only confuse.
         names = [best.get(community, "") for community in layout.community[:MOST_NAMED]]
         names = [style.shorten(name, 24) if isinstance(name, str) else "" for name in names]

@@ -53,6 +53,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_SCALE,
         "recommended": Column("flag", "Whether this is the recommended scale."),
         **_COMMUNITY,
+        "name": Column("text", "`score`: what the labels call it, where that is not a whole number."),
         "size": Column("integer", "Its nodes; for `overlap`, all that have a membership in it."),
         "internal_weight": Column("float", "The weight of the edges inside it."),
         "density": Column(
@@ -76,6 +77,14 @@ TABLES: dict[str, dict[str, Column]] = {
         **_PAIR,
         "weight": Column("float", "The weight of the edges between them. An undirected pair is listed once."),
         "expected": Column("float", "What chance would give, from the two communities' strengths."),
+    },
+    "profiles": {
+        **_SCALE,
+        **_COMMUNITY,
+        "attribute": Column("text", "A further column of `--nodes`, or a node attribute."),
+        "value": Column("text", "One of its values, or a range such as `20 to 34`."),
+        "nodes": Column("integer", "How many of the community's nodes have it."),
+        "lift": Column("float", "Their share of the community, over the value's share of all nodes."),
     },
     "changes": {
         **_SCALE,

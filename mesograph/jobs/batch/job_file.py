@@ -15,7 +15,7 @@ from mesograph.jobs.batch.dates import check_placeholders, fill
 from mesograph.options import JOBS, InputOptions, Options, RunOptions, parse_settings, refuse_unknown
 
 LATEST = "latest"
-PATH_OPTIONS = ("nodes", "previous", "work_dir")
+PATH_OPTIONS = ("labels", "nodes", "previous", "work_dir")
 
 
 def _size(text: str) -> str:
@@ -87,7 +87,7 @@ class Plan(NamedTuple):
 
 
 class JobFile(Section):
-    job: Literal["communities", "overlap", "spectrum", "stats"]
+    job: Literal["communities", "overlap", "score", "spectrum", "stats"]
     input: Line
     output: Line
     directory: str = "."

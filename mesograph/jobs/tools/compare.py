@@ -29,10 +29,25 @@ class Comparison(NamedTuple):
 def compare(a: Any, b: Any, *, scale_a: int | None = None, scale_b: int | None = None) -> Comparison:
     """Score two sets of communities against each other.
 
-    Each is a result, a (node, community) table, the path of either, a dict from node to community, or a list
-    of sets. NMI, AMI and ARI are taken over the nodes that both have, and overlapping NMI over all nodes.
+    Parameters
+    ----------
+    a, b : Result, table, path, Series, dict or list of sets
+        A result or a (node, community) table, the path of either, or each node's community.
+    scale_a, scale_b : int, optional
+        Which scale of each. By default the recommended one.
+
+    Returns
+    -------
+    Comparison
+        NMI, AMI and ARI are taken over the nodes that both have, and overlapping NMI over all nodes.
+
+    Examples
+    --------
+    >>> import mesograph as mg
+    >>> mg.compare([{0, 1}, {2, 3}], {0: "x", 1: "x", 2: "y", 3: "y"}).ari
+    1.0
     """
-    tables = read_memberships(a, scale_a, "A"), read_memberships(b, scale_b, "B")
+    tables = read_memberships(a, scale_a, "A", "--scale-a"), read_memberships(b, scale_b, "B", "--scale-b")
     numbers = _node_numbers(tables)
     nodes = int(max(map(np.max, numbers))) + 1
     covers, labels = zip(*map(_cover_and_labels, tables, numbers, [nodes] * 2, strict=True), strict=True)
