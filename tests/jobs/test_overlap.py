@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from graphs import barbell, data_file
+from sklearn.metrics import adjusted_mutual_info_score
 
 import mesograph as mg
 
@@ -38,12 +39,17 @@ def check_tables(result, graph):
     """What holds of every result."""
     nodes, memberships, links, communities, _, coupling = (table(result, name) for name in TABLES)
     assert sorted(nodes["node"]) == sorted(graph)
+    assert set(links["scale"]) == set(memberships["scale"])
+    if "coarser_memberships" in result.tables:
+        memberships = pd.concat([table(result, "coarser_memberships"), memberships], ignore_index=True)
+    assert set(memberships["scale"]) == set(communities["scale"])
     for scale, rows in memberships.groupby("scale"):
         np.testing.assert_allclose(rows.groupby("node")["share"].sum(), np.ones(len(graph)))
         listed = communities.query(f"scale == {scale}").set_index("community")
         assert listed["size"].to_dict() == rows["community"].value_counts().to_dict()
         assert listed["size"].is_monotonic_decreasing
-        at_scale = links.query(f"scale == {scale}")
+    for scale, at_scale in links.groupby("scale"):
+        listed = communities.query(f"scale == {scale}").set_index("community")
         assert len(at_scale) == graph.number_of_edges()
         assert all(map(graph.has_edge, at_scale["source"], at_scale["target"], strict=True))
         proper = at_scale.query("source != target")["community"].value_counts()
@@ -76,6 +82,7 @@ def check_tables(result, graph):
         [5, 60, 6, 30],
         [10, 8, 7, 7, 4, 4],
         [24, 9, 23, 20, 5, 5],
+        [4] * 50,
     ],
 )
 def test_cliques_in_a_ring_overlap_in_their_shared_nodes(sizes):
@@ -83,7 +90,8 @@ def test_cliques_in_a_ring_overlap_in_their_shared_nodes(sizes):
     result = mg.overlap(graph)
     assert members(result) == set(cliques)
     assert result.summary["overlapping_nodes"] == len(sizes)
-    assert set(table(result, "communities")["links"]) == {size * (size - 1) // 2 for size in sizes}
+    links = table(result, "communities").query("recommended")["links"]
+    assert set(links) == {size * (size - 1) // 2 for size in sizes}
     check_tables(result, graph)
 
 
@@ -119,7 +127,7 @@ def test_the_group_that_sends_arcs_to_three_others(reverse, pattern):
     graph = nx.stochastic_block_model([40] * 8, density.T if reverse else density, directed=True, seed=1)
     result = mg.overlap(graph)
     sender = table(result, "nodes").query("node < 40")["community"].mode()[0]
-    patterns = table(result, "communities").set_index("community")["pattern"]
+    patterns = table(result, "communities").query("recommended").set_index("community")["pattern"]
     assert patterns.pop(sender) == pattern
     assert list(patterns) == ["community"] * 7
     check_tables(result, graph)
@@ -207,6 +215,81 @@ def test_no_level_is_only_the_components(copies):
     assert counts[-1] == 24 * copies + 1
     assert any(f"Only {len(counts)} of 12 levels" in note for note in result.summary["notes"])
     check_tables(result, graph)
+
+
+def test_coarser_scales_are_listed_unasked():
+    graph = mg.generate("hierarchical", seed=1)
+    result = mg.overlap(graph.edges)
+    assert [scale["communities"] for scale in result.summary["scales"]] == [4, 16]
+    assert set(table(result, "memberships")["scale"]) == {result.summary["recommended_scale"]} == {2}
+    truth = graph.truth.to_pandas()
+    planted_sets = {frozenset(group) for _, group in truth.groupby("scale_1")["node"]}
+    assert set(map(frozenset, result.to_sets(scale=1, primary=True))) == planted_sets
+    assert sum(map(len, result.to_sets(scale=1))) == len(table(result, "coarser_memberships"))
+    assert len(result.members(0, scale=1)) >= 64
+    assert mg.compare(result, list(planted_sets), scale_a=1).overlapping_nmi > 0.9
+    check_tables(result, nx.from_pandas_edgelist(graph.edges.to_pandas()))
+    assert len(mg.overlap(graph.edges, levels=1).summary["scales"]) == 1
+
+
+def agreement(result, size, nodes):
+    found = table(result, "nodes").query(f"node < {nodes}")
+    return adjusted_mutual_info_score(found["node"] // size, found["community"])
+
+
+@pytest.mark.parametrize(("sectors", "size"), [(3, 15), (6, 30)])
+def test_sectors_among_all_correlations(sectors, size):
+    random, nodes = np.random.default_rng(1), sectors * size
+    series = random.normal(size=(sectors, 300)).repeat(size, 0) + random.normal(size=(nodes, 300))
+    result = mg.overlap(nx.Graph(abs(np.corrcoef(series + random.normal(size=300))) * (1 - np.eye(nodes))))
+    assert agreement(result, size, nodes) == 1
+    assert result.summary["significant"]
+
+
+@pytest.mark.parametrize("hubs", [1, 12])
+def test_groups_under_hubs_that_reach_every_node(hubs):
+    graph = nx.planted_partition_graph(12, 30, 0.2, 0.002, seed=2)
+    graph.add_edges_from((node, 360 + hub) for node in range(360) for hub in range(hubs))
+    assert agreement(mg.overlap(graph), 30, 360) > 0.85
+
+
+def test_weights_that_vary_widely_at_random_do_not_shatter_groups():
+    edges = nx.to_pandas_edgelist(nx.planted_partition_graph(6, 100, 0.3, 0.01, seed=3))
+    edges["weight"] = np.random.default_rng(3).lognormal(0, 1.5, len(edges))
+    assert agreement(mg.overlap(edges), 100, 600) > 0.8
+
+
+def test_small_groups_that_overlap_are_told_apart():
+    random = np.random.default_rng(4)
+    groups = [set(random.choice(600, size, replace=False).tolist()) for size in random.integers(4, 9, 100)]
+    found = members(mg.overlap(nx.Graph(pair for group in groups for pair in combinations(group, 2))))
+    matches = np.array([[2 * len(a & b) / (len(a) + len(b)) for a in found] for b in groups])
+    assert matches.max(axis=0).mean() > 0.9
+    assert matches.max(axis=1).mean() > 0.75
+
+
+@pytest.mark.parametrize("degree", [2, 5, 20])
+def test_a_random_graph_is_not_significant(degree):
+    summary = mg.overlap(nx.gnm_random_graph(600, 300 * degree, seed=degree)).summary
+    assert not summary["significant"]
+    assert len(summary["scales"]) == 1
+
+
+def test_a_clique_larger_than_a_block_stays_whole():
+    graph = nx.disjoint_union(nx.complete_graph(420), nx.ring_of_cliques(300, 6))
+    graph.add_edge(0, 420)
+    edges = nx.to_pandas_edgelist(graph)
+    assert len(mg.read_graph(edges).structure.blocks) > 1
+    found = members(mg.overlap(edges))
+    assert frozenset(range(420)) in found
+    assert len(found) == 301
+
+
+def test_the_walk_of_a_large_line_graph_goes_between_its_communities():
+    graph = nx.planted_partition_graph(9, 100, 0.25, 0.003, seed=5)
+    summary = mg.overlap(graph, k_rule="markov").summary
+    assert (summary["communities"], summary["scales"][0]["evidence"]) == (9, "markov")
+    assert any("markov" in sentence for sentence in summary["approximations"])
 
 
 def test_the_unit_of_weight_changes_nothing():

@@ -11,7 +11,7 @@ from mesograph.distributed_algos.overlap.cover import Cover
 from mesograph.distributed_algos.overlap.em import Slots
 from mesograph.distributed_algos.overlap.ends import Ends, Links
 from mesograph.distributed_algos.overlap.membership_kernels import lift_in
-from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.runner import Derived, Held, Runner, hold
 
 
 class Assignment(NamedTuple):
@@ -42,9 +42,8 @@ def regrouped(
     assignments: list[Held[Assignment]], parent: Ids, probability: Floats, runner: Runner
 ) -> list[Held[Assignment]]:
     """Each link follows its community into the `parent`, with the whole community's probability."""
-    return runner.map(
-        partial(_regrouped, runner.share((parent, probability.astype(np.float32)))), assignments
-    )
+    shared = runner.share((parent, probability.astype(np.float32)))
+    return [Derived(_regrouped, shared, each) for each in assignments]
 
 
 def link_counts(links: Links, assignments: list[Held[Assignment]], count: int, runner: Runner) -> Counts:
@@ -56,9 +55,9 @@ def _link_counts(count: int, ends: Held[Ends], assignment: Held[Assignment]) -> 
     return np.bincount(assignment.get().community[ends.get().leaves], minlength=count)
 
 
-def _regrouped(shared: Held[tuple[Ids, Singles]], held: Held[Assignment]) -> Held[Assignment]:
+def _regrouped(shared: Held[tuple[Ids, Singles]], held: Held[Assignment]) -> Assignment:
     (parent, probability), fine = shared.get(), held.get()
-    return hold(Assignment(parent[fine.community], probability[fine.community], fine.chance))
+    return Assignment(parent[fine.community], probability[fine.community], fine.chance)
 
 
 def _by_mixture(number: Held[Ids], shares: Held[Slots], otherwise: Held[Assignment]) -> Held[Assignment]:

@@ -8,15 +8,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-lazy import scipy.sparse as sp
 
-from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
-from mesograph.distributed_algos.compiled import kernel
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.leiden.contraction import merge_groups
 from mesograph.distributed_algos.leiden.level import Links as Sums
 from mesograph.distributed_algos.overlap.assignment import Assignment
 from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
+from mesograph.distributed_algos.overlap.link_matrix import block_sums
 from mesograph.distributed_algos.partitions.profile import Profile
 from mesograph.engine.runner import Held, Runner, hold
 
@@ -42,17 +41,22 @@ class Coupling(NamedTuple):
     chance: float  # the mean entry of W between links of different communities
 
 
-def couple(line: LineGraph, assignments: list[Held[Assignment]], sizes: Counts, runner: Runner) -> Coupling:
-    directed, count = line.links.directed, len(sizes)
-    sides = runner.map(partial(_block_sums, directed, count), line.links.ends, line.squares, assignments)
-    same = np.arange(count, dtype=np.int32)
-    merged = [
-        merge_groups(list(side), _read, same, sizes.astype(float) + 1, runner)[0]
-        for side in zip(*sides, strict=True)
-    ]
-    blocks, totals = zip(
-        *runner.map(partial(_pairs, runner.share(sizes)), merged[0], merged[-1]), strict=True
-    )
+Sides = list[list[Held[Sums]]]  # blocks of `ZᵀWZ` and, if directed, of its transpose, over one pattern
+
+
+def link_sums(line: LineGraph, assignments: list[Held[Assignment]], count: int, runner: Runner) -> Sides:
+    task = partial(_block_sums, line.links.directed, count)
+    return list(map(list, zip(*runner.map(task, line.links.ends, line.squares, assignments), strict=True)))
+
+
+def merged(sides: Sides, parent: Ids, sizes: Counts, runner: Runner) -> Sides:
+    """The sums for the `parent` of each community. `sizes` are the parents' links."""
+    return [merge_groups(side, _read, parent, sizes.astype(float) + 1, runner)[0] for side in sides]
+
+
+def couple(sides: Sides, sizes: Counts, runner: Runner) -> Coupling:
+    """From merged sums."""
+    blocks, totals = zip(*runner.map(partial(_pairs, runner.share(sizes)), sides[0], sides[-1]), strict=True)
     importance, own, between = np.sum(totals, axis=0)
     apart = float(sizes.sum()) ** 2 - float((sizes.astype(float) ** 2).sum())
     return Coupling(list(blocks), importance, own, float(between.sum()) / apart if apart > 0 else 0.0)
@@ -90,40 +94,12 @@ def _read(block: Held[Sums]) -> Sums:
 def _block_sums(
     directed: bool, count: int, ends: Held[Ends], block: Held[Squares], assignment: Held[Assignment]
 ) -> list[Held[Sums]]:
-    """This block's part of `ZᵀWZ` and, if directed, of its transpose, over one pattern."""
-    squares, sides = block.get(), np.diff(block.get().starts)
-    square = np.repeat(np.arange(len(sides)), sides)
-    met, local = np.unique(square << 32 | assignment.get().community, return_inverse=True)
-    widths = np.bincount(met >> 32)
-    # Each square has a small table, with a row and a column for each community that meets there.
-    lengths = np.repeat(widths, widths)
-    row_starts = np.cumsum(lengths) - lengths
-    first_met = np.repeat(np.cumsum(widths) - widths, widths)
-    sums = np.zeros(lengths.sum())
-    leaves = ends.get().leaves if directed else ends.get().leaves[:0]
-    _sum_squares(*squares, leaves, row_starts[local], local - first_met[local], sums)
-    labels = (met & 0xFFFFFFFF).astype(np.int32)
-    rows, columns = (
-        np.repeat(labels, lengths),
-        labels[np.arange(len(sums)) - np.repeat(row_starts - first_met, lengths)],
-    )
-    orders = [(rows, columns), (columns, rows)][: 1 + directed]
-    matrices = [sp.csr_array((sums, order), (count, count)) for order in orders]
-    return [hold(Sums(0, m.indptr.astype(np.int64), m.indices.astype(np.int32), m.data)) for m in matrices]
-
-
-@kernel
-def _sum_squares(
-    starts: Counts, values: Singles, leaves: Flags, rows: Counts, columns: Counts, sums: Floats
-) -> None:
-    at = 0
-    for square in range(len(starts) - 1):
-        for end in range(starts[square], starts[square + 1]):
-            one_way = len(leaves) > 0 and leaves[end]
-            for partner in range(starts[square], starts[square + 1]):
-                if not one_way or leaves[np.uint64(partner)]:
-                    sums[np.uint64(rows[end] + columns[np.uint64(partner)])] += values[np.uint64(at)]
-                at += 1
+    leaves = ends.get().leaves[: None if directed else 0]
+    sums = block_sums(block.get(), leaves, assignment.get().community, count)
+    matrices = [side.tocsr() for side in (sums, sums.T)[: 1 + directed]]
+    return [
+        hold(Sums(0, m.indptr.astype(np.int64), m.indices.astype(np.int32), m.data.copy())) for m in matrices
+    ]
 
 
 def _pairs(shared_sizes: Held[Counts], ahead: Held[Sums], behind: Held[Sums]) -> tuple[Held[Pairs], Floats]:

@@ -43,9 +43,20 @@ class Cover(NamedTuple):
     def only(self, keep: Flags) -> Cover:
         return _normalised(self.node[keep], self.community[keep], self.share[keep])
 
+    def of(self, nodes: Ids) -> Cover:
+        """The memberships of these nodes, in their order."""
+        counts = self.counts[nodes]
+        indptr = np.concatenate([[0], np.cumsum(counts)])
+        entry = np.arange(indptr[-1]) + np.repeat(self.indptr[nodes] - indptr[:-1], counts)
+        return Cover(indptr, self.community[entry], self.share[entry])
+
     def relabelled(self, number: Ids) -> Cover:
         """Memberships that come to the same community add up."""
         return cover_of(self.node, number[self.community], self.share)
+
+
+def partition(labels: Ids) -> Cover:
+    return Cover(np.arange(len(labels) + 1), labels, np.ones(len(labels)))
 
 
 def cover_of(node: NDArray[Any], community: NDArray[Any], amount: NDArray[Any]) -> Cover:
@@ -62,26 +73,23 @@ def stacked(blocks: list[Cover]) -> Cover:
     return Cover(np.concatenate([[0], np.cumsum(counts)]), community, share)
 
 
-def follow_links(
-    links: Links, mixture: Mixture, labels: Ids, pull: float, least: float, runner: Runner
-) -> Cover:
-    """A node's share in a community is that of its links' weight, after `pull` of it goes to its label.
+def follow_links(links: Links, mixture: Mixture, labels: Ids, least: float, runner: Runner) -> Cover:
+    """A node's share in a community is that of its links' weight. One without links stays in its label.
 
     It keeps its largest share, and those of at least `least`.
     """
-    task = partial(_follow_links, runner.share(labels), pull, least)
-    return stacked(runner.map(task, links.ends, mixture.shares))
+    return stacked(
+        runner.map(partial(_follow_links, runner.share(labels), least), links.ends, mixture.shares)
+    )
 
 
-def _follow_links(
-    shared_labels: Held[Ids], pull: float, least: float, block: Held[Ends], held: Held[Slots]
-) -> Cover:
+def _follow_links(shared_labels: Held[Ids], least: float, block: Held[Ends], held: Held[Slots]) -> Cover:
     ends, slots = block.get(), held.get()
     labels = shared_labels.get()[ends.nodes]
-    amounts = slots.values[:, :, 0] * ends.portions[:, None] * (1 - pull)
+    amounts = slots.values[:, :, 0] * ends.portions[:, None]
     shape = len(labels), int(max(slots.community.max(initial=0), labels.max())) + 1
     rows = amounts.ravel(), slots.community.clip(min=0).ravel(), ends.indptr * amounts.shape[1]
-    own = np.where(np.diff(ends.indptr), pull, 1.0), labels, np.arange(len(labels) + 1)
+    own = np.where(np.diff(ends.indptr), 0.0, 1.0), labels, np.arange(len(labels) + 1)
     shares = sp.csr_array(rows, shape) + sp.csr_array(own, shape)
     shares.sort_indices()
     cover = Cover(shares.indptr.astype(np.int64), shares.indices.astype(np.int32), shares.data)

@@ -1,58 +1,76 @@
-"""Comparing two covers of one graph by their description lengths under the membership model, in nats."""
+"""What partitions of the nodes are judged by. Labels here go by place."""
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import gammaln, rel_entr
 
-from mesograph.distributed_algos.arrays import Counts, Flags
-from mesograph.distributed_algos.overlap.assignment import Assignment, assign_by_nodes
-from mesograph.distributed_algos.overlap.cover import Cover
+from mesograph.distributed_algos.arrays import Floats, Ids
 from mesograph.distributed_algos.overlap.ends import Ends, Links
-from mesograph.distributed_algos.overlap.membership import Model, Nodes, evidence, link_strengths
 from mesograph.engine.runner import Held, Runner
 
-DENSEST = 0.75
+LEAST_SAVING = math.log(20)
 
 
-def saving(links: Links, old: Model, new: Model, counted: Flags, runner: Runner) -> float:
-    """How much shorter `new` makes the description of the `counted` nodes and their links."""
-    nodes = Nodes(link_strengths(links, runner), counted)
-    gain = _likelihood(links, new, nodes, runner) - _likelihood(links, old, nodes, runner)
-    sizes = _sizes(old.cover, counted).astype(float)
-    pairs = (sizes * (sizes - 1)).sum() * (1 + links.directed)
-    density = (1 - old.chance) * links.degrees[counted].sum() / max(pairs, 1)
-    # A pair is linked at most once, so counts in a dense community vary less than Poisson's.
-    return float(gain / (1 - min(density, DENSEST))) - _cost(new.cover, counted) + _cost(old.cover, counted)
+class Totals(NamedTuple):
+    """Sums for each community, in two rows: of the ends' weights, and of their number."""
+
+    volumes: Floats
+    exits: Floats
 
 
-def _likelihood(links: Links, model: Model, nodes: Nodes, runner: Runner) -> float:
-    """With equal shares, since the description does not give them."""
-    even = model.cover._replace(share=1 / np.repeat(model.cover.counts, model.cover.counts))
-    assignments = assign_by_nodes(links, even, evidence(model._replace(cover=even), nodes).lift, runner)
-    task = partial(_block_likelihood, model.chance, runner.share(nodes.counted))
-    return sum(runner.map(task, links.ends, assignments))
+def totals(links: Links, labels: Ids, runner: Runner) -> Totals:
+    exits = np.hstack(runner.map(partial(_exits, runner.share(labels)), links.ends))
+    return _summed(Totals(np.array([links.strengths, links.degrees]), exits), labels)
 
 
-def _block_likelihood(
-    chance: float, counted: Held[Flags], block: Held[Ends], held: Held[Assignment]
-) -> float:
-    ends = block.get()
-    by_chance = held.get().chance[ends.leaves & counted.get()[ends.far]]
-    return float(np.log(chance / by_chance.astype(float).clip(min=1e-30)).sum())
+def is_significant(links: Links, labels: Ids, communities: Totals) -> bool:
+    sums = np.array([links.strengths, links.degrees])
+    return saving(links, Totals(sums, sums), labels, communities) > LEAST_SAVING
 
 
-def _cost(cover: Cover, counted: Flags) -> float:
-    """Each node's number of memberships, the communities' names in any order, and the communities' sizes."""
-    sizes, counts = _sizes(cover, counted), np.bincount(cover.counts[counted])
-    orders = sum(nodes * math.lgamma(count + 1) for count, nodes in enumerate(counts.tolist()))
-    return _entropy(counts) + _entropy(sizes) - orders + int(np.count_nonzero(sizes)) * math.log(counts.sum())
+def chance_share(communities: Totals) -> float:
+    """The part of all weight that must fall by chance, for so much to run between communities."""
+    volumes = communities.volumes[0]
+    between = volumes.sum() - (volumes**2).sum() / (volumes.sum() or 1)
+    return float(communities.exits[0].sum() / between) if between > 0 else 0.0
 
 
-def _sizes(cover: Cover, counted: Flags) -> Counts:
-    return np.bincount(cover.community[counted[cover.node]])
+def saving(links: Links, finer: Totals, parent: Ids, coarser: Totals) -> float:
+    """The nats by which grouping the `finer` communities shortens a description of the links between them.
+
+    The links inside each group get a rate of their own, and the groups have to be named. A random graph saves
+    nothing. The evidence may lie in the weights, or in the links alone.
+    """
+    sizes = np.bincount(parent[finer.exits[1] > 0])
+    members, groups = sizes.sum(), np.count_nonzero(sizes)
+    if groups < 2:
+        return 0.0
+    between, held = finer.exits.sum(axis=1), _summed(finer, parent).exits
+    alone = np.array([np.bincount(parent, row) for row in finer.exits**2])
+    seen = (held - coarser.exits).clip(min=0) / between[:, None]
+    expected = ((held**2 - alone) / (between**2 - alone.sum(axis=1))[:, None]).clip(min=1e-300)
+    inside, by_chance = seen.sum(axis=1).clip(max=1), expected.sum(axis=1).clip(max=1 - 1e-12)
+    surprise = (rel_entr(seen, expected).sum(axis=1) + rel_entr(1 - inside, 1 - by_chance)) * (
+        inside > by_chance
+    )
+    evidence = surprise * [links.effective, links.total] * between / finer.volumes.sum(axis=1)
+    names = gammaln(members + 1) - gammaln(sizes + 1).sum()
+    return float(evidence.max() - names - gammaln(members) + gammaln(groups) + gammaln(members - groups + 1))
 
 
-def _entropy(counts: Counts) -> float:
-    seen = counts[counts > 0]
-    return float(-(seen * np.log(seen / seen.sum())).sum())
+def _summed(each: Totals, labels: Ids) -> Totals:
+    return Totals(*(np.array([np.bincount(labels, row) for row in rows]) for rows in each))
+
+
+def _exits(shared_labels: Held[Ids], block: Held[Ends]) -> Floats:
+    ends, labels = block.get(), shared_labels.get()
+    degrees = np.diff(ends.indptr)
+    crossing = np.flatnonzero(np.repeat(labels[ends.nodes], degrees) != labels.take(ends.far))
+    counts = np.diff(np.searchsorted(crossing, ends.indptr))
+    if not len(ends.weights):
+        return np.array([counts, counts], float)
+    row = np.repeat(np.arange(len(counts)), counts)
+    return np.array([np.bincount(row, ends.weights[crossing], len(counts)), counts], float)

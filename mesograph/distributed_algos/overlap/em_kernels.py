@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import inline, kernel
 
-SLOTS = 4
+SLOTS = 4  # at most
 VECTOR_WIDTH = 8
 FLOOR = 1e-6  # θ and δ stay between these, and those that are not stored are at the floor
 CEILING = 1 - 1e-3
@@ -59,10 +59,17 @@ def _multiply(
     place: Ids,
     local: Ids,
     table: Singles,
+    whole: Singles,
 ) -> int:
-    """Multiplies one square by the ends' amounts. `table` gets a padded row for each plane of each
-    community met; `local` lists those, and `place` finds them. Returns how many there are."""
+    """Multiplies one square, unfolded into `whole`, by the ends' amounts. `table` gets a padded row for each
+    plane of each community met; `local` lists those, and `place` finds them. Returns how many there are."""
     planes, stride, met = amounts.shape[2], -(-side // VECTOR_WIDTH) * VECTOR_WIDTH, 0
+    for row in range(side):
+        whole[np.uint64(row * side + row)] = 0
+        for column in range(row):
+            value = values[np.uint64(at + column)]
+            whole[np.uint64(row * side + column)] = whole[np.uint64(column * side + row)] = value
+        at += row
     for row in range(side):
         end = np.uint64(first + row)
         for slot in range(community.shape[1]):
@@ -78,7 +85,7 @@ def _multiply(
                 if amount != 0:
                     to = (index * planes + plane) * stride
                     for column in range(0, stride, VECTOR_WIDTH):
-                        _add_scaled(table, to + column, values, at + row * side + column, amount)
+                        _add_scaled(table, to + column, whole, row * side + column, amount)
     return met
 
 
@@ -118,6 +125,7 @@ def tally(
     place: Ids,
     local: Ids,
     table: Singles,
+    whole: Singles,
     heaviest: Ids,
     masses: Singles,
 ) -> None:
@@ -126,14 +134,14 @@ def tally(
     for square in range(len(starts) - 1):
         first, side = starts[square], starts[square + 1] - starts[square]
         stride = -(-side // VECTOR_WIDTH) * VECTOR_WIDTH
-        met = _multiply(values, at, first, side, community, shares, place, local, table)
+        met = _multiply(values, at, first, side, community, shares, place, local, table, whole)
         last = (planes - 1) * stride
         for row in range(side):
             end, top = np.uint64(first + row), NOTHING
             for index in range(met):
                 cell = index * planes * stride + row
                 top = _ranked(top, _key(table[np.uint64(cell)] + table[np.uint64(cell + last)], index))
-            for slot in range(min(met, SLOTS)):
+            for slot in range(min(met, heaviest.shape[1])):
                 index = INDEX - (top[slot] & INDEX)
                 cell = index * planes * stride + row
                 entering, leaving = table[np.uint64(cell)], table[np.uint64(cell + last)]
@@ -142,13 +150,13 @@ def tally(
                     masses[end, slot, 0] = entering + leaving if leaves[end] else entering
                     masses[end, slot, 1] = leaving if leaves[end] else entering + leaving
         _forget(met, met * planes * stride, place, local, table)
-        at += side * side
+        at += side * (side - 1) // 2
 
 
 @inline
 def _mass_of(label: np.int32, end: int, plane: int, labels: Ids, masses: Singles) -> np.float32:
     mass = np.float32(0)
-    for slot in range(SLOTS):
+    for slot in range(labels.shape[1]):
         mass += np.float32(labels[end, slot] == label) * masses[end, slot, plane]
     return mass
 
@@ -169,21 +177,22 @@ def estimate(
     For each community, `misses` multiplies up `(1 − θ)(1 − δ)`, as a factor and a logarithm. Both are
     relative to the floor.
     """
-    last = odds.shape[2] - 1
+    slots, last = mine.shape[1], odds.shape[2] - 1
     for end in range(len(mine)):
         top = NOTHING
-        for slot in range(SLOTS):
+        for slot in range(slots):
             label = mine[end, slot]
             mass = my_masses[end, slot, 0] + _mass_of(label, end, 0, theirs, their_masses)
             if last:
                 mass += my_masses[end, slot, 1] + _mass_of(label, end, 1, theirs, their_masses)
             top = _ranked(top, _key(mass, label) | label >> 31)
             label, repeated = theirs[end, slot], False
-            for other in range(SLOTS):
+            for other in range(slots):
                 repeated |= mine[end, other] == label
             mass = their_masses[end, slot, 0] + (their_masses[end, slot, 1] if last else np.float32(0))
             top = _ranked(top, _key(mass, label) | label >> 31 | -np.int64(repeated))
-        for slot, key in enumerate(top):
+        for slot in range(slots):
+            key = top[slot]
             label, known = np.int32(INDEX - (key & INDEX)), key >= 0
             forward = backward = np.int32(max(key, 0) >> 32).view(np.float32)
             if last:
@@ -215,6 +224,7 @@ def score(
     place: Ids,
     local: Ids,
     table: Singles,
+    whole: Singles,
     scores: Singles,
 ) -> None:
     """One node's part of each candidate's `Σ_j W_ij logit θ_kj + W_ji logit δ_kj`, above the floor's."""
@@ -222,7 +232,7 @@ def score(
     for square in range(len(starts) - 1):
         first, side = starts[square], starts[square + 1] - starts[square]
         stride = -(-side // VECTOR_WIDTH) * VECTOR_WIDTH
-        met = _multiply(values, at, first, side, community, gains, place, local, table)
+        met = _multiply(values, at, first, side, community, gains, place, local, table, whole)
         for row in range(side):
             end = np.uint64(first + row)
             plane = 1 if planes == 2 and leaves[end] else 0
@@ -232,7 +242,7 @@ def score(
                 index = place[np.uint32(community[end, slot])]
                 scores[end, slot] = table[np.uint64((index * planes + plane) * stride + row)]
         _forget(met, met * planes * stride, place, local, table)
-        at += side * side
+        at += side * (side - 1) // 2
 
 
 @kernel
@@ -249,10 +259,10 @@ def normalise(
     sizes: Floats,
 ) -> float:
     """Eq. 7 for each link, the likeliest first, down to `faint` below it. Returns the log-likelihood."""
-    likelihood = 0.0
+    likelihood, slots = 0.0, candidates.shape[1]
     for end in range(len(leaves)):
         best, likeliest = -np.inf, 0
-        for slot in range(SLOTS):
+        for slot in range(slots):
             label = candidates[end, slot]
             odds[slot] = priors[np.uint32(max(label, 0))] + (mine[end, slot] + theirs[end, slot])
             odds[slot] = odds[slot] if label >= 0 else -np.inf
@@ -260,7 +270,7 @@ def normalise(
         community[end, 0], shares[end, 0, 0] = candidates[end, likeliest], 1
         odds[likeliest] = -np.inf
         kept, total = 1, 1.0
-        for slot in range(SLOTS):
+        for slot in range(slots):
             if odds[slot] - best > faint:
                 community[end, kept], shares[end, kept, 0] = candidates[end, slot], np.exp(odds[slot] - best)
                 total += shares[end, kept, 0]

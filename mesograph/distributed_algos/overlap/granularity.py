@@ -8,7 +8,7 @@ import numpy as np
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.overlap import em
 from mesograph.distributed_algos.overlap.assignment import Assignment
-from mesograph.distributed_algos.overlap.cover import Cover, cover_of
+from mesograph.distributed_algos.overlap.cover import Cover, cover_of, partition
 from mesograph.distributed_algos.overlap.em_kernels import SLOTS
 from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
@@ -47,7 +47,7 @@ def fit_modules(
         return Grouping(averaged, swept.likelihoods, swept.converged)
 
     return runner.iterate(
-        lambda: Grouping(Cover(np.arange(len(groups) + 1), groups, np.ones(len(groups))), [], False),
+        lambda: Grouping(partition(groups), [], False),
         step,
         lambda grouping: grouping.converged or len(grouping.likelihoods) >= settings.most_sweeps,
     )

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch, weight_at
 
+FEW = 8  # a node that would take more communities is a hub
 PATIENCE = 2  # candidates that a node turns down before it stops looking
 UNEVEN = 0.1  # the prior probability that a node's shares are anything at all, rather than equal
 
@@ -45,6 +46,8 @@ def choose(
     log_lift: Floats,
     name_cost: Floats,
     count_cost: Floats,
+    log_chance: float,
+    most: int,
     support: Floats,  # for each community, the score of the node's being in it alone
     met: Ids,
     lifts: Floats,  # at each end: of the communities taken so far, and of the one on trial
@@ -52,8 +55,12 @@ def choose(
     chosen: Ids,
     shares: Floats,
     by_chance: Floats,
+    hubs: Flags,
 ) -> None:
-    """Takes communities, best supported first, while they pay. The prior on the count then picks how many."""
+    """Takes communities, best supported first, while they pay. The prior on the count then picks how many.
+
+    A hub stays as it is, unless `most` lets it take them all, and they explain its links better than chance.
+    """
     for row in range(len(offsets) - 1):
         start, degree, out = offsets[row], offsets[row + 1] - offsets[row], chosen_indptr[row]
         candidates = 0
@@ -73,7 +80,7 @@ def choose(
 
         taken = count = refused = 0
         paid, score, best, explained = 0.0, -np.inf, -np.inf, 0.0
-        while candidates and refused < PATIENCE and taken < min(degree, len(count_cost) - 1):
+        while candidates and refused < PATIENCE and taken < min(degree, most):
             pick = 0
             for index in range(1, candidates):
                 if support[met[index]] - name_cost[met[index]] > support[met[pick]] - name_cost[met[pick]]:
@@ -116,7 +123,8 @@ def choose(
                 lifts[0, end] -= lift_in(indptr, community, lift, far[start + end], chosen[index])
             lifts[1, end] = weight_at(weights, start + end) / (count + max(lifts[0, end], 0.0))
             by_chance[row] += lifts[1, end] * count / degree
-        if not count:  # a node without links stays where it is
+        hubs[row] = taken > FEW
+        if not count or (hubs[row] and (most == FEW + 1 or score + degree * log_chance <= 0)):
             chosen[out], count = community[indptr[first + row]], 1
         total = 0.0
         for index in range(out, out + count):

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import scipy.sparse as sp
+lazy from scipy.sparse.linalg import eigsh
 
 from mesograph.distributed_algos.arrays import Flags, Floats, Ids
 from mesograph.distributed_algos.overlap import em
+from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
-from mesograph.distributed_algos.overlap.link_matrix import walk_operator
-from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
-from mesograph.engine.runner import Runner
+from mesograph.distributed_algos.overlap.link_matrix import Csr, number_links, sparse_rows
+from mesograph.engine.runner import Held, Runner, hold
 
-FEWEST_EIGENVALUES, MOST_EIGENVALUES = 32, 512
-BASIS_ENTRIES = 1 << 26  # links × eigenvalues
+MOST_LINKS = 1 << 13  # for a walk from link to link
+MOST_DENSE = 1 << 11  # states, for a solve that finds every eigenvalue
+FEWEST_EIGENVALUES, BASIS_ENTRIES = 32, 1 << 20  # the latter is states × eigenvalues
 LONGEST_WALK, WALK_LENGTHS = 1e6, 4096
 RESOLUTIONS = 2 ** np.arange(-2, 16, 0.5)
 PATIENCE = 3
@@ -29,11 +33,47 @@ class Description(NamedTuple):
     misses: int  # new counts in a row that did no better
 
 
-def walk_eigenvalues(line: LineGraph, wanted: Flags, expected: int, seed: int, runner: Runner) -> Floats:
-    """The leading eigenvalues of the walk on the line graph: well past `expected` many, if memory allows."""
-    affordable = min(MOST_EIGENVALUES, BASIS_ENTRIES // max(line.links.total, 1))
-    top = max(FEWEST_EIGENVALUES, min(expected * 5 // 4 + 8, affordable))
-    return eigenpairs(walk_operator(line, wanted, runner), runner, top, tol=1e-3, seed=seed).values
+def walk_eigenvalues(line: LineGraph, labels: Ids, wanted: Flags, seed: int, runner: Runner) -> Floats:
+    """The leading eigenvalues of the walk on the links of the `wanted` components.
+
+    A large line graph is taken at the granularity of the link communities that EM makes of `labels`. A walk
+    forgets quickly where in a community it is, so the slow modes remain, and the others count as 0.
+    """
+    links, whole = line.links, line.links.total <= MOST_LINKS
+    if whole:
+        groups, count = number_links(links, runner)[0], links.total
+    else:
+        shares = em.one_sweep(line, labels[links.nodes], runner).shares
+        groups, count = runner.map(_likeliest, shares), int(labels.max()) + 1
+    states = runner.map(partial(_wanted_groups, runner.share(wanted[links.nodes])), links.ends, groups)
+    top = max(FEWEST_EIGENVALUES, len(np.unique(labels[wanted])) * 5 // 4 + 8)
+    matrix = sparse_rows(line, groups, np.array([0, count]), runner)
+    used = np.unique(np.concatenate(states))
+    (values,) = runner.map(partial(_leading, used, top, seed), matrix)
+    return values if whole or len(values) < len(used) else np.append(values, 0.0)
+
+
+def _likeliest(shares: Held[em.Slots]) -> Held[Ids]:
+    return hold(shares.get().community[:, 0].copy())
+
+
+def _wanted_groups(wanted: Held[Flags], ends: Held[Ends], groups: Held[Ids]) -> Ids:
+    return np.unique(groups.get()[wanted.get()[ends.get().far]])
+
+
+def _leading(states: Ids, top: int, seed: int, sums: Held[Csr]) -> Floats:
+    """Of `D^−½ W̄ D^−½`, where `W̄ = (W + Wᵀ)/2`."""
+    count = len(sums.get()[2]) - 1
+    matrix = sp.csr_array(sums.get(), (count, count), dtype=float)[states][:, states]
+    matrix = matrix + matrix.T
+    scale = sp.diags_array(matrix.sum(axis=1).clip(min=1e-300) ** -0.5)
+    matrix = scale @ matrix @ scale
+    if len(states) <= MOST_DENSE:
+        return np.linalg.eigvalsh(matrix.toarray())[::-1][:top].astype(float)
+    top = min(top, max(FEWEST_EIGENVALUES, BASIS_ENTRIES // len(states)))
+    start = np.random.default_rng(seed).normal(size=len(states))
+    values: Floats = eigsh(matrix, top, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)
+    return np.sort(values)[::-1]
 
 
 def stabilities(eigenvalues: Floats) -> dict[int, int]:
@@ -73,7 +113,7 @@ def shortest_description(
         return int(np.count_nonzero(np.bincount(labels[counted])))
 
     def measured(labels: Ids) -> tuple[int, float]:
-        likelihood = em.fit(line, labels, settings, runner).likelihoods[-1]
+        likelihood = em.fit(line, labels[line.links.nodes], settings, runner).likelihoods[-1]
         return count_of(labels), description_length(likelihood, count_of(labels))
 
     def step(search: Description) -> Description:

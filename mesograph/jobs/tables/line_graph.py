@@ -38,12 +38,15 @@ class LineGraph(NamedTuple):
 
 def line_graph(graph: Graph, runner: Runner) -> LineGraph:
     with runner.stage("line graph"):
-        line = squares.build_line_graph(find_links(graph.structure, runner), runner)
-        numbering = number_links(line.links, runner)
-        blocks = sparse_rows(line, numbering, runner)
-        names = runner.map(partial(_block_names, graph.names, graph.structure.bounds), line.links.ends)
+        structure = graph.structure
+        links = find_links(structure, np.arange(structure.nodes, dtype=np.int32), structure.bounds, runner)
+        width = squares.square_width(links.degrees, squares.PAPERS_FREE_ENTRIES)
+        line = squares.build_line_graph(links, width, runner)
+        numbers, bounds = number_links(links, runner)
+        blocks = sparse_rows(line, numbers, bounds, runner)
+        names = runner.map(partial(_block_names, graph.names, structure.bounds), links.ends)
     facts, approximations = describe(line)
-    return LineGraph(blocks, numbering.bounds, names, facts | {"approximations": approximations})
+    return LineGraph(blocks, bounds, names, facts | {"approximations": approximations})
 
 
 def describe(line: squares.LineGraph) -> tuple[dict[str, int], list[str]]:
@@ -63,7 +66,8 @@ def describe(line: squares.LineGraph) -> tuple[dict[str, int], list[str]]:
     }
     sentence = (
         f"At {hubs:,} {'hub' if hubs == 1 else 'hubs'} of more than {line.width} links, each link has at "
-        f"most {line.width - 1} partners: the line graph keeps {pairs:,} of {unbounded:,} pairs of links."
+        f"most {line.width - 1} partners: the line graph keeps {pairs:,} of {unbounded:,} pairs of links, "
+        "and counts such a hub as a common neighbour only of partners."
     )
     return facts, [sentence] if hubs else []
 

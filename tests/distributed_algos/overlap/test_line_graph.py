@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from graphs import block_graph
+from scipy.linalg import block_diag
 
 from mesograph.distributed_algos.overlap import em, number
 from mesograph.distributed_algos.overlap.assignment import Assignment
-from mesograph.distributed_algos.overlap.coupling import couple
+from mesograph.distributed_algos.overlap.coupling import couple, link_sums, merged
 from mesograph.distributed_algos.overlap.em_kernels import CEILING, FLOOR
 from mesograph.distributed_algos.overlap.ends import find_links
 from mesograph.distributed_algos.overlap.granularity import fit_modules
@@ -45,19 +46,25 @@ def brute_force(adjacency, directed):
     return np.array(links), matrix
 
 
-def build(adjacency, directed=False, blocks=3, width=None):
-    return build_line_graph(find_links(block_graph(adjacency, blocks, directed), Runner()), Runner(), width)
+def links_of(adjacency, directed=False, blocks=3, order=None):
+    graph = block_graph(adjacency, blocks, directed)
+    order = np.arange(graph.nodes) if order is None else order
+    return find_links(graph, order.astype(np.int32), graph.bounds, Runner())
+
+
+def build(adjacency, directed=False, blocks=3, width=512, order=None):
+    return build_line_graph(links_of(adjacency, directed, blocks, order), width, Runner())
 
 
 def matrix_of(line):
-    blocks = [block.get() for block in sparse_rows(line, number_links(line.links, Runner()), Runner())]
+    blocks = [block.get() for block in sparse_rows(line, *number_links(line.links, Runner()), Runner())]
     return sp.vstack(
         [sp.csr_array(block, (len(block[2]) - 1, line.links.total)) for block in blocks]
     ).toarray()
 
 
 def at_ends(line, of_links):
-    return [of_links[numbers.get()] for numbers in number_links(line.links, Runner()).numbers]
+    return [of_links[numbers.get()] for numbers in number_links(line.links, Runner())[0]]
 
 
 def assigned(line, labels):
@@ -84,6 +91,18 @@ def test_equals_brute_force(directed, weighted):
         assert line.weight == pytest.approx(expected.sum())
 
 
+@pytest.mark.parametrize(("directed", "weighted"), KINDS)
+def test_the_order_of_the_nodes_only_renumbers_the_links(directed, weighted):
+    adjacency = random_adjacency(7, directed, weighted)
+    line = build(adjacency, directed, blocks=4, order=np.random.default_rng(0).permutation(len(adjacency)))
+    links, expected = brute_force(adjacency, directed)
+    blocks = [held.get() for held in line.links.ends]
+    pairs = line.links.nodes[np.vstack([np.column_stack([e.near, e.far])[e.leaves] for e in blocks])]
+    order = np.lexsort(pairs.T[::-1])
+    np.testing.assert_array_equal(pairs[order], links)
+    np.testing.assert_allclose(matrix_of(line)[order][:, order], expected, rtol=1e-6)
+
+
 def test_karate():
     matrix = matrix_of(build(nx.Graph(nx.karate_club_graph().edges)))
     assert (len(matrix), np.count_nonzero(matrix)) == (78, 1056)
@@ -105,7 +124,7 @@ def test_equal_weights_of_any_size_give_the_unweighted_line_graph():
 
 
 @pytest.mark.parametrize(("directed", "weighted"), KINDS)
-def test_hubs_lose_partners_and_nothing_else(directed, weighted):
+def test_a_hub_is_a_common_neighbour_only_of_partners(directed, weighted):
     adjacency = random_adjacency(1, directed, weighted, nodes=220, density=0.002)
     adjacency[:2, 2:] = adjacency[2:, :2] = 0
     adjacency[:2, 2:] = 1 + weighted * np.arange(218)
@@ -113,18 +132,20 @@ def test_hubs_lose_partners_and_nothing_else(directed, weighted):
     adjacency[5, 0] = adjacency[0, 5]
     line, (links, exact) = build(adjacency, directed, width=6), brute_force(adjacency, directed)
     matrix = matrix_of(line)
-    np.testing.assert_allclose(matrix[matrix > 0], exact[matrix > 0], rtol=1e-6)
+    assert (matrix <= exact * (1 + 1e-6)).all()
     assert np.count_nonzero(matrix, axis=1).max() <= 10
-    plain = (line.links.degrees[links] <= 6).all(axis=1)
-    assert plain.any()
-    np.testing.assert_allclose(matrix[plain], exact[plain], rtol=1e-6)
+    spokes = np.flatnonzero((links[:, 0] == 0) & (line.links.degrees[links[:, 1]] <= 3))
+    kept = matrix[spokes][:, spokes] > 0
+    assert kept.sum() > len(spokes)
+    if not directed:  # both hubs have the same squares, so two partners at one are partners at the other
+        np.testing.assert_allclose(matrix[spokes][:, spokes][kept], exact[spokes][:, spokes][kept], rtol=1e-6)
     stored = sum(int((np.diff(block.get().starts) ** 2).sum()) for block in line.squares)
     assert stored == stored_entries(line.links.degrees, 6)
 
 
 def test_the_size_grows_no_faster_than_the_links():
     degrees = np.full(100_000, 400, np.int32)
-    assert square_width(degrees[:1000]) >= 400
+    assert square_width(degrees[:50]) >= 400
     assert 28 * degrees.sum() >= stored_entries(degrees, square_width(degrees)) > 20 * degrees.sum()
 
 
@@ -176,7 +197,10 @@ def test_coupling_is_equation_3(directed):
     adjacency = random_adjacency(3, directed, True)
     line, matrix = build(adjacency, directed), brute_force(adjacency, directed)[1]
     labels = np.arange(len(matrix)) * 9 // len(matrix)
-    coupling = couple(line, assigned(line, labels), np.bincount(labels), Runner())
+    halves = labels * 2 + np.arange(len(matrix)) % 2
+    sums = link_sums(line, assigned(line, halves), 18, Runner())
+    sums = merged(sums, np.arange(18, dtype=np.int32) // 2, np.bincount(labels), Runner())
+    coupling = couple(sums, np.bincount(labels), Runner())
     mean = np.eye(9)[labels] / np.bincount(labels)
     forward, backward = mean.T @ matrix @ mean, mean.T @ matrix.T @ mean
     found = np.zeros((2, 9, 9))
@@ -187,12 +211,14 @@ def test_coupling_is_equation_3(directed):
 
 
 @pytest.mark.parametrize(("directed", "nodes"), [(False, 30), (True, 75)])
-def test_the_walks_eigenvalues_are_a_dense_solves(directed, nodes):
-    adjacency = sp.block_diag([random_adjacency(4, directed, True, nodes, 0.2), np.ones((3, 3))]).toarray()
+def test_the_walks_eigenvalues_are_a_dense_solves(directed, nodes, monkeypatch):
+    monkeypatch.setattr(number, "MOST_DENSE", 500)
+    adjacency = block_diag(random_adjacency(4, directed, True, nodes, 0.2), np.ones((3, 3)))
     links, matrix = brute_force(adjacency, directed)
     matrix = (matrix + matrix.T)[links[:, 0] < nodes][:, links[:, 0] < nodes]
     scale = matrix.sum(axis=1) ** -0.5
-    values = number.walk_eigenvalues(build(adjacency, directed), np.arange(nodes + 3) < nodes, 2, 0, Runner())
+    wanted = np.arange(nodes + 3) < nodes
+    values = number.walk_eigenvalues(build(adjacency, directed), wanted.astype(np.int32), wanted, 0, Runner())
     expected = np.linalg.eigvalsh(scale[:, None] * matrix * scale)[::-1]
     np.testing.assert_allclose(values[:20], expected[:20], atol=1e-3)
 
