@@ -178,7 +178,7 @@ class OverlapOptions(PartitionOptions):
         "auto",
         description="`paper` is the paper's likelihood alone, not corrected for degrees or chance links.",
     )
-    levels: int = Field(1, ge=1, description="How many levels of granularity to build.")
+    levels: int | None = Field(None, ge=1, description="Fit so many levels, not the scales that stand out.")
 
     @model_validator(mode="after")
     def _one_way_to_choose_k(self) -> Self:

@@ -16,7 +16,7 @@ from mesograph.io.readers.columns import NODE_NAMES, listed, numbered, plain, wo
 from mesograph.io.readers.formats import open_files
 from mesograph.io.result import Result, read_result
 from mesograph.io.results import folder as result_folder
-from mesograph.io.results.members import scale_number
+from mesograph.io.results.members import memberships_table, scale_number
 from mesograph.io.wording import counted
 from mesograph.options import InputOptions
 
@@ -82,7 +82,7 @@ def _read_file(location: str) -> pa.Table:
 
 def _of_result(result: Result, scale: int | None) -> pa.Table:
     scale = scale_number(result, scale)
-    parts = result.batches("memberships" if "memberships" in result.tables else "nodes")
+    parts = result.batches(memberships_table(result, scale) if "memberships" in result.tables else "nodes")
     return pa.concat_tables(_at_scale(part, scale) for part in parts)
 
 

@@ -142,6 +142,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "backward": Column("float", "Ψ: the same, the other way."),
     },
 }
+TABLES["coarser_memberships"] = TABLES["memberships"]
 
 
 def declaration(table: str, column: str) -> Column | None:

@@ -26,7 +26,8 @@ def community_rows(result: Tables, scale: int, community: int) -> pa.Table:
     """The community's rows of `nodes`, with their `share` if communities overlap."""
     if "memberships" not in result.tables:
         return _rows_where(result, "nodes", f"scale_{scale}", [community])
-    shares = _rows_where(result, "memberships", "community", [community]).filter(pc.field("scale") == scale)
+    shares = _rows_where(result, memberships_table(result, scale), "community", [community])
+    shares = shares.filter(pc.field("scale") == scale)
     nodes, keys = _rows_where(result, "nodes", "node", shares["node"]), node_keys(result)
     table = nodes.join(shares.select([*keys, "share"]), keys, join_type="inner")
     return table.sort_by([(key, "ascending") for key in reversed(keys)])
@@ -38,7 +39,7 @@ def to_sets(result: Tables, scale: int | None, primary: bool) -> list[set[Any]]:
     if "side" in keys and pc.count_distinct(table["node"]).as_py() == table.num_rows:
         keys = ["node"]
     if "memberships" in result.tables and not primary:
-        table = result.arrow("memberships").filter(pc.field("scale") == scale)
+        table = result.arrow(memberships_table(result, scale)).filter(pc.field("scale") == scale)
     groups = table.group_by("community").aggregate([(key, "list") for key in keys]).sort_by("community")
     lists = [groups[f"{key}_list"].to_pylist() for key in keys]
     if (listed := result.input_nodes) is not None and listed.originals is not None:
@@ -47,6 +48,12 @@ def to_sets(result: Tables, scale: int | None, primary: bool) -> list[set[Any]]:
     if len(keys) == 1:
         return list(map(set, lists[0]))
     return [set(zip(sides, ids, strict=True)) for sides, ids in zip(*lists, strict=True)]
+
+
+def memberships_table(result: Tables, scale: int) -> str:
+    """The name of the table that has the memberships of this scale."""
+    apart = "coarser_memberships" in result.tables and scale != result.summary["recommended_scale"]
+    return "coarser_memberships" if apart else "memberships"
 
 
 def scale_number(result: Tables, scale: int | None) -> int:
