@@ -110,9 +110,10 @@ def main():
         expected, seconds = {}, {}
         for job in arguments.jobs:
             expected[job] = getattr(mg, job)(edges, out=folder / job)
-            began = time.monotonic()
-            if start(job, edges, folder / f"{job}-undisturbed").wait():
-                sys.exit(f"`{job}` fails on workers even when undisturbed.")
+            for run in ("compiling", "undisturbed"):
+                began = time.monotonic()
+                if start(job, edges, folder / f"{job}-{run}").wait():
+                    sys.exit(f"`{job}` fails on workers even when undisturbed.")
             seconds[job] = time.monotonic() - began
 
         failures = 0

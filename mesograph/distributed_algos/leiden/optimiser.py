@@ -16,7 +16,8 @@ from mesograph.engine.runner import Held, Runner
 WARM_UP = (32.0, 8.0, 2.0)
 # Sweeps stop once they gain less than this share of the total weight.
 ENOUGH_FIRST, ENOUGH_DOWN, ENOUGH_BACK = 1e-2, 1e-3, 1e-4
-WORTH_A_CYCLE, NEGLIGIBLE = 5e-4, 1e-5
+WORTH_A_CYCLE, WORTH_A_COARSE_CYCLE, NEGLIGIBLE = 2e-2, 1e-3, 1e-5
+LAST_LEVEL = 2e-4  # a level whose moves gain less than this share is not merged any further
 SMALL_ENTRIES = 1 << 17
 MOST_STARTS, MOST_CYCLES = 12, 8
 
@@ -28,8 +29,10 @@ def optimise(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
 
 
 def _large(level: Level, resolution: float, seed: int, runner: Runner) -> Ids:
-    labels, slack = runner.once(partial(first_cycle, level, resolution, seed, runner))
-    # Where nodes had no wish to change community, a second cycle finds nothing.
+    # Where the null model expects as much as an edge weighs, no two nodes would join.
+    warm_up = tuple(each for each in WARM_UP if each * resolution * level.entries < level.nodes**2)
+    labels, slack = runner.once(partial(first_cycle, level, resolution, seed, runner, warm_up, refining=True))
+    # Leiden's step on the first groups finds nearly all that it would on nodes, unless many left those.
     if slack > WORTH_A_CYCLE * level.weight:
         runner.tell("refining", 0.6)
         labels = runner.once(partial(cycle, level, labels, resolution, seed + 1, runner))
@@ -66,10 +69,12 @@ def first_cycle(
     runner: Runner,
     warm_up: tuple[float, ...] = WARM_UP,
     enough: float = ENOUGH_FIRST,
+    refining: bool = False,
 ) -> Moved:
     """From lone nodes: merge whole communities while the resolution falls to the one wanted.
 
-    The gain is that of this level's moves on the way back.
+    The gain is that of this level's moves on the way back. With `refining`, the next level takes
+    Leiden's step before that, if its own moves gained enough to promise more.
     """
     alone = np.arange(level.nodes, dtype=np.int32)
     raised = resolution * (warm_up[0] if warm_up else 1.0)
@@ -79,23 +84,23 @@ def first_cycle(
     groups, _ = numbered(labels, labels)
     count = int(groups.max()) + 1
     if warm_up and count > 0.9 * level.nodes:
-        return first_cycle(level, resolution, seed, runner, warm_up[1:], enough)
-    if count == level.nodes or _is_settled(level, count, gain):
+        return first_cycle(level, resolution, seed, runner, warm_up[1:], enough, refining)
+    if count == level.nodes or (not warm_up and _is_settled(level, gain)):
         return Moved(labels, 0.0)
     coarse = contract(level, groups, runner)
     deeper = partial(first_cycle, coarse, resolution, seed + 1, warm_up=warm_up[1:], enough=ENOUGH_DOWN)
-    labels = runner.drive(deeper, coarse.entries).labels
+    labels, slack = runner.drive(deeper, coarse.entries)
+    if refining and slack > WORTH_A_COARSE_CYCLE * level.weight:
+        again = partial(cycle, coarse, labels, resolution, seed + 3)
+        labels = runner.drive(again, coarse.entries)
+        del again
     del coarse, deeper
     return move(level, labels[groups], resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
 
 
-def _is_settled(level: Level, communities: int, gain: float) -> bool:
-    """Whether a further level would cost as much as this one, for next to nothing."""
-    return (
-        level.entries >= SMALL_ENTRIES
-        and communities > 0.95 * level.nodes
-        and gain < NEGLIGIBLE * level.weight
-    )
+def _is_settled(level: Level, gain: float) -> bool:
+    """Whether a further level would cost about as much as this one, for next to nothing."""
+    return level.entries >= SMALL_ENTRIES and gain < LAST_LEVEL * level.weight
 
 
 def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
@@ -113,7 +118,7 @@ def cycle(level: Level, labels: Ids, resolution: float, seed: int, runner: Runne
 
 def _descend(level: Level, homes: Held[Ids], resolution: float, seed: int, runner: Runner) -> Ids:
     labels, gain = move(level, homes.get(), resolution, seed + 2, runner, enough=ENOUGH_BACK * level.weight)
-    if _is_settled(level, int(np.count_nonzero(np.bincount(labels))), gain):
+    if _is_settled(level, gain) and np.count_nonzero(np.bincount(labels)) > 0.95 * level.nodes:
         return labels
     return cycle(level, labels, resolution, seed + 3, runner)
 
