@@ -98,7 +98,7 @@ def run(graph: Graph, options: SpectrumOptions, runner: Runner) -> Outcome:
         "solver": "lanczos" if pairs.iterations else "dense",
         "iterations": pairs.iterations,
         "largest_magnitude": pairs.norm,
-        "largest_residual": float(pairs.residuals.max()),
+        "largest_residual": float(pairs.relative_residuals.max()),
         "significant": bool(scales),
         "spectral_scales": scales,
         "gaps": _listed(gaps),
@@ -116,7 +116,7 @@ def spectrum_table(pairs: Eigenpairs) -> pa.Table:
     """The smallest eigenvalues have their true ranks, which end at the number of nodes."""
     rank = np.arange(1, len(pairs.values) + 1)
     rank[pairs.top :] += pairs.nodes - len(rank)
-    return as_table({"rank": rank, "eigenvalue": pairs.values, "residual": pairs.residuals})
+    return as_table({"rank": rank, "eigenvalue": pairs.values, "residual": pairs.relative_residuals})
 
 
 def density_table(density: Density) -> pa.Table:

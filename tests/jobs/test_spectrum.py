@@ -266,3 +266,14 @@ def test_even_groups_need_no_optimiser(monkeypatch):
     graph = mg.generate("lfr", nodes=2000)
     result = mg.communities(graph.edges, method="spectral", k=graph.summary["communities"])
     assert mg.compare(result, graph.truth).ami > 0.99
+
+
+def test_residuals_are_relative_whatever_the_weights_unit():
+    edges = nx.to_pandas_edgelist(nx.planted_partition_graph(8, 80, 0.2, 0.01, seed=0))
+    plain, heavy = (
+        mg.spectrum(edges.assign(weight=unit), matrix="covariance", top=6) for unit in (1.0, 2.0**20)
+    )
+    assert (
+        0 < heavy.summary["largest_residual"] == heavy.arrow("spectrum")["residual"].to_numpy().max() <= 1e-4
+    )
+    assert heavy.summary["largest_residual"] == pytest.approx(plain.summary["largest_residual"], rel=0.1)

@@ -37,6 +37,10 @@ class Eigenpairs(NamedTuple):
     norm: float  # |λ|max, or an estimate from below
     iterations: int  # Lanczos steps; 0 for a dense solve
 
+    @property
+    def relative_residuals(self) -> Floats:
+        return self.residuals / (self.norm or 1.0)
+
     def end(self, sign: int) -> Counts:
         """The columns of the largest pairs, or with a sign of −1 of the smallest, from the outside in."""
         if len(self.values) == self.nodes:

@@ -133,6 +133,10 @@ def _step(problem: Problem, runner: Runner, state: State) -> State:
         run = run._replace(goal=goal)
     if not full:
         return state._replace(run=run)
+    if amplified >= wanted and (
+        filtered := _filter_cluster(problem, state, ritz, estimates[:wanted], runner)
+    ):
+        return state._replace(run=None, locked=filtered, converged=True)
     if amplified < wanted and amplified <= run.amplified:  # the polynomial damps some wanted eigenvalues
         return _start_run(problem, run.polynomial._replace(degree=1), state, runner)
     return state._replace(run=_thick_restart(problem, run._replace(amplified=amplified), ritz, runner))
@@ -184,6 +188,28 @@ def _true_pairs(problem: Problem, run: Run, ritz: _Ritz, count: int, runner: Run
     tails = ritz.tails[:, :count] / np.maximum(ritz.values[:count], 1) * (run.polynomial.degree > 1)
     panels = combine(run.basis, padded(np.vstack([ritz.vectors[:, :count], tails])), runner)
     return ritz_pairs(problem.operator, panels, count, problem.sign, runner)
+
+
+def _filter_cluster(
+    problem: Problem, state: State, ritz: _Ritz, estimates: Floats, runner: Runner
+) -> Pairs | None:
+    """The pairs, if all that are wanted lie within the tolerance of each other, as on a long path.
+
+    Lanczos would spend its time telling them apart, while a steep polynomial just removes the others.
+    """
+    assert state.run is not None
+    run, count = state.run, len(estimates)
+    if state.locked.panels or run.polynomial.degree == 1:
+        return None
+    first, last = run.polynomial.eigenvalues(ritz.values[[0, count - 1]])
+    if abs(first - last) > 2 * problem.residual:
+        return None
+    gain = 2 + 100 * estimates.max() / problem.residual  # the last pair gains far less than the first
+    steep = run.polynomial.narrowed(first, 3 * problem.residual, gain)
+    panels = combine(run.basis[:-1], padded(ritz.vectors[:, :count]), runner)
+    panels = [steep.apply(problem.operator, panel, runner) for panel in panels]
+    found = ritz_pairs(problem.operator, panels, count, problem.sign, runner)
+    return found if found.residuals.max() <= problem.residual else None
 
 
 def _lock(problem: Problem, state: State, found: Pairs, runner: Runner) -> State:

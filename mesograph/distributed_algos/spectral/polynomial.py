@@ -50,6 +50,17 @@ class Polynomial(NamedTuple):
     def at(self, eigenvalues: Floats) -> Floats:
         return np.asarray(chebval((eigenvalues - self.centre) / self.radius, np.eye(self.degree + 1)[-1]))
 
+    def eigenvalues(self, values: Floats) -> Floats:
+        """Those at which the polynomial has these values, which are over 1."""
+        return np.asarray(self.centre + self.radius * np.cosh(np.arccosh(values) / self.degree))
+
+    def narrowed(self, first: float, width: float, gain: float) -> Self:
+        """One that damps all further than `width` from the `first` eigenvalue, and amplifies that by `gain`."""
+        far, cut = self.centre - self.radius, first - math.copysign(width, self.radius)
+        centre, radius = (cut + far) / 2, (cut - far) / 2
+        degree = math.acosh(gain) / math.acosh((first - centre) / radius)
+        return type(self)(int(degree) | 1, centre, radius)
+
     def residuals(self, values: Floats, residuals: Floats) -> Floats:
         """About what the matrix's residuals are, for Ritz pairs of the polynomial after one more product."""
         gain = np.maximum(values, 1)

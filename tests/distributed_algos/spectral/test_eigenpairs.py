@@ -171,3 +171,18 @@ def test_the_density_counts_eigenvalues(name, matrix):
     error = 4 * np.sqrt(2 * np.minimum(counts, len(exact) - counts) / WIDTH) + 0.1
     assert not density.exact
     assert (np.abs(density.count_above(levels) - counts) <= error).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_long_rings_crowded_eigenvalues_take_few_steps(sign):
+    """Its covariance matrix has the eigenvalues 2 cos(2πj / n), twice each, but for j = 0."""
+    nodes, counts = 12_000, (20, 0)[::sign]
+    operator = graph_operator(block_graph(nx.cycle_graph(nodes)), "covariance", Runner())
+    pairs = eigenpairs(operator, Runner(), *counts, tol=2e-4)
+    exact = np.sort(2 * np.cos(2 * np.pi * np.arange(1, nodes) / nodes))[::-1]
+    np.testing.assert_allclose(pairs.values, exact[:20] if sign > 0 else exact[-20:], atol=4e-4)
+    vectors = np.concatenate([piece.get() for piece in pairs.vectors]).astype(float)
+    product = np.roll(vectors, 1, axis=0) + np.roll(vectors, -1, axis=0) - 2 * vectors.mean(axis=0)
+    assert np.linalg.norm(product - vectors * pairs.values, axis=0).max() < 4.1e-4
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(20), atol=1e-4)
+    assert pairs.iterations < 40
