@@ -1,5 +1,8 @@
 """Reading an input, and looking at the graph that it gives."""
 
+import io
+import zipfile
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -22,6 +25,20 @@ def refusal(edges, **options):
 
 def table(rows, names=("source", "target", "weight")):
     return pa.table(dict(zip(names, map(list, zip(*rows, strict=True)), strict=False)))
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def attributes(graph):
+    """Each node's attributes, by id."""
+    return dict(
+        zip(ids(graph), pa.concat_tables([h.get() for h in graph.attributes]).to_pylist(), strict=True)
+    )
 
 
 def names(graph):

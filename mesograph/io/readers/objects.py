@@ -151,8 +151,8 @@ def _from_pandas(picks: dict[str, int], frame: Any) -> pa.Table:
 
 
 def _column(values: Any, name: Any) -> pa.Array:
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.dtype.isnative:
-        return as_arrow(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return as_arrow(values.astype(values.dtype.newbyteorder("="), copy=False))
     try:
         try:
             return pa.array(values, from_pandas=True)

@@ -2,15 +2,14 @@
 
 import csv
 import gzip
-import io
-import zipfile
+from compression import zstd
 from itertools import pairwise
 
 import networkx as nx
 import numpy as np
 import pytest
 from graphs import DATA, data_file
-from reading import arcs, both_ways, ids, names, read, refusal
+from reading import arcs, both_ways, ids, names, read, refusal, zipped
 
 from mesograph.engine.runner import Runner
 from mesograph.io.readers.text import ranges as text
@@ -18,15 +17,6 @@ from mesograph.io.readers.text import ranges as text
 ROWS = [(1, 2, 0.5), (2, 3, 2), (3, 1, 1.25)]
 CLEAN = "source,target,weight\n1,2,0.5\n2,3,2\n3,1,1.25\n"
 BARE = CLEAN.partition("\n")[2]
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="edges.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
 
 
 SAME_AS_CLEAN = {
@@ -53,6 +43,15 @@ SAME_AS_CLEAN = {
     "a long note": 'source,target,note,weight\n1,2,"a\n# ""b"",\n\nc",0.5\n2,3,5" disk,2\n3,1,,1.25\n',
     "joined files": "\ufeff" + CLEAN.replace("\n2", "\n\ufeffsource,target,weight\n2"),
     "gzip with no suffix": gzip.compress(CLEAN.encode()),
+    "zstd": zstd.compress(CLEAN.encode()),
+    "a zip from a Mac": zipped({"data/": "", "data/e.csv": CLEAN, "__MACOSX/data/._e.csv": "junk"}),
+    "ids that were floats": "source,target,weight\n1,2.0,0.5\n2.00,3,2\n3.000000e+00,1,1.25\n",
+    "R's write.table": '"from" "to" "weight"\n"1" 1 2 0.5\n"2" 2 3 2\n"7" 3 1 1.25\n',
+    "R's write.table, unquoted": "from to weight\n1 1 2 0.5\n2 2 3 2\n3 3 1 1.25\n",
+    "R's write.table, no header": '"1" 1 2 0.5\n"2" 2 3 2\n"3" 3 1 1.25\n',
+    "Neo4j's import": ":START_ID(P),:END_ID(P),weight:float,:TYPE\n1,2,0.5,A\n2,3,2,A\n3,1,1.25,B\n",
+    "Neo4j's export": "_id,_labels,_start,_end,weight\n1,:P,,,\n,,1,2,0.5\n,,2,3,2\n,,3,1,1.25\n",
+    "prose among rows": CLEAN + "# so far, so good, then\n#more to come\n",
 }
 
 
@@ -75,6 +74,19 @@ def test_the_same_graph_as_the_clean_file(saved, form):
         (CLEAN + '"4,5,1\n', "not closed"),
         (CLEAN + '"4,5,1\n6",7,1\n', "spans lines"),
         ("My graph\n" + BARE, "'My graph' has 1 fields"),
+        (CLEAN + "#rain,1,1\n", "a comment or an edge"),
+        ("source,target\nanna,bo\n% fat,cem\n", "a comment or an edge"),
+        ("#N/A,1\n1,2\n2,3\n", "missing id"),
+        (CLEAN + "NA,1,1\n2,NULL,1\n", "`source` has 1 missing id (null or empty). The first is in row 4"),
+        ("source,target\nanna,bo\nbo,\\N\n", "missing id"),
+        ('"from","to"\n"anna","NA"\n"bo",NA\n', "`to` has 1 missing id"),
+        (CLEAN + "1.23457E+11,1,1\n", "no exact integer"),
+        (CLEAN + "9007199254740993.0,1,1\n", "no exact integer"),
+        ("1 2 1709501000123\n2 3 1709502000456\n", "look like times"),
+        ("1 2 2019\n2 3 2021\n", "look like times"),
+        ("0,7,8\n1,8,9\n2,9,7\n3,9,4\n4,4,5\n", "counts the rows"),
+        ("3,1,4,1,5,9\n" * 20, "features"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "Unpack"),
         ("Edges 2024\n1 2\n2 3\n", "--no-header"),
         ("My graph\nsource target\n1 2\n", "before the header"),
         ("source;target;weight\n1;2;1,250\n2;3;7\n", "thousands"),
@@ -161,11 +173,9 @@ def test_dimacs_declares_its_nodes_and_direction(saved):
 
 
 def test_a_workbook_is_refused_whatever_its_name(saved):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as book:
-        book.writestr("[Content_Types].xml", "<Types/>")
+    content = zipped({"[Content_Types].xml": "<Types/>", "xl/workbook.xml": ""})
     for name in ("edges.xlsx", "edges.csv"):
-        assert "workbook" in refusal(saved(content.getvalue(), name))
+        assert "workbook" in refusal(saved(content, name))
 
 
 @pytest.mark.parametrize(
@@ -237,6 +247,47 @@ def test_what_text_formats_declare(saved):
     assert read(saved("Source,Target,Type\n1,2,Directed\n")).summary["directed"]
     assert not read(saved("% asym\n1 2\n"), directed=False).summary["directed"]
     assert ids(read(saved("% bip unweighted\n1 1\n"))) == [(0, 1), (1, 1)]
+
+
+def test_snap_is_directed_unless_every_arc_has_its_reverse(saved):
+    start = "# Directed graph (each unordered pair of nodes is saved once): g.txt\n1 2\n2 1\n2 3\n"
+    assert arcs(read(saved(start))) == {(1, 2): 1, (2, 1): 1, (2, 3): 1}
+    both = read(saved(start + "3 2\n"))
+    assert (both.summary["directed"], both.summary["total_weight"]) == (False, 2)
+
+
+def test_gephi_rows_each_have_their_direction(saved):
+    path = saved("Source,Target,Type,Weight\n1,2,Directed,2\n2,3,Undirected,3\n3,3,Undirected,1\n")
+    assert arcs(read(path)) == {(1, 2): 2, (2, 3): 3, (3, 2): 3, (3, 3): 1}
+    assert arcs(read(path, directed=False)) == both_ways([(1, 2, 2), (2, 3, 3), (3, 3, 1)])
+    assert "--undirected" in refusal(
+        saved("Source,Target,Type\n" + "1,2,Undirected\n" * 5000 + "2,3,Directed\n")
+    )
+
+
+def test_two_id_spaces(saved):
+    assert ids(read(saved(":START_ID(Person),:END_ID(Movie)\n1,1\n"))) == [(0, 1), (1, 1)]
+    assert "missing id" in refusal(saved("author,paper\nanna,1\nbo,NA\n"), bipartite=True)
+
+
+def test_what_lies_beyond_the_first_rows_is_judged_too(saved):
+    start = "source,target\n" + "".join(f"{node},{node + 1}\n" for node in range(9000))
+    assert "row 9,001" in refusal(saved(start + "NaN,3\n"))
+    assert read(saved(start + "4.0,7\n")).summary["nodes"] == 9001
+    assert {"NA", "4.0", "4", "bo"} <= set(ids(read(saved(start + "NA,4.0\nbo,7\n"))))
+
+
+def test_a_cut_inside_a_quoted_field_does_no_harm(saved, monkeypatch):
+    monkeypatch.setattr(text, "PART_BYTES", 50)
+    monkeypatch.setattr(text, "SAMPLE_BYTES", 64)
+    rows = [f"{node},{node + 1},plain" for node in range(20)] + ['20,21,"' + "7,9,more\n" * 30 + '"']
+    assert arcs(read(saved("source,target,note\n" + "\n".join(rows)))) == both_ways(pairwise(range(22)))
+
+
+def test_the_delimiter_can_be_given(saved):
+    assert arcs(read(saved("a,1:b,2\n"), delimiter=":")) == both_ways([("a,1", "b,2")])
+    assert arcs(read(saved("1\t2\n", "edges.graph"), delimiter="tab")) == both_ways([(1, 2)])
+    assert "Leave it out" in refusal(saved("*Vertices 2\n*Edges\n1 2\n"), delimiter=",")
 
 
 def test_a_time_column_by_position_is_no_weight(saved):

@@ -5,6 +5,7 @@ import http.server
 import threading
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import dask.dataframe as dd
 import fsspec
@@ -16,8 +17,9 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 from graphs import barbell
-from reading import arcs, both_ways, ids, names, read, refusal, table
+from reading import arcs, attributes, both_ways, ids, names, read, refusal, table
 
+import mesograph as mg
 from mesograph.io.readers import fingerprint, input_size
 from mesograph.options import InputOptions
 
@@ -147,6 +149,7 @@ SPELL_TIME = {
     "date": lambda time: date(time.year, time.month, time.day),
     "text": lambda time: time.isoformat(),
     "text date": lambda time: f"{time:%Y-%m-%d}",
+    "slashes": lambda time: f"{time.year}/{time.month}/{time.day} 0:00:00 UTC",
     "seconds": lambda time: time.timestamp(),
     "milliseconds": lambda time: Decimal(int(time.timestamp()) * 1000),
     "nanoseconds": lambda time: int(time.timestamp()) * 10**9,
@@ -191,6 +194,36 @@ def test_listed_nodes_and_their_labels(tmp_path):
         "side": [0, 1, 1],
         "label": ["author", "paper", None],
     }
+
+
+def test_further_columns_of_listed_nodes_are_attributes(saved):
+    path = saved("id,field,age,zip\n1.0,physics,31,01234\n0,,NA,99999\n")
+    found = attributes(read(table(ROWS), nodes=str(path)))
+    assert found[1] == {"field": "physics", "age": 31, "zip": "01234"}
+    assert found[0] == {"field": None, "age": None, "zip": "99999"}
+    assert set(found[5].values()) == {None}
+    assert read(table(ROWS)).attributes is read(table(ROWS)).input_nodes is None
+    assert "look like 'user1'" in refusal(table(ROWS), nodes=str(saved("node\nuser1\n")))
+
+
+def test_uuids_come_back_as_uuids(tmp_path, saved):
+    nodes = [UUID(int=7919**9 * (node + 1)) for node in range(6)]
+    ends = {end: pa.array([nodes[row[at]].bytes for row in ROWS], pa.uuid()) for at, end in enumerate("uv")}
+    path = save(pa.table(ends), tmp_path / "edges.parquet")
+    listed = saved(f"node,label\n{str(nodes[0]).upper()},first\n")
+    first = mg.communities(path, nodes=listed, out=tmp_path / "a", report=True, threads=1)
+    labels = first.arrow("nodes").to_pydict()
+    assert dict(zip(labels["node"], labels["label"], strict=True)) == dict.fromkeys(nodes) | {
+        nodes[0]: "first"
+    }
+    second = mg.communities(path, previous=first, threads=1)
+    assert mg.compare(first, second).shared_nodes == 6
+
+
+def test_int96_times_do_not_wrap(tmp_path):
+    rows = table([(1, 2, datetime(2024, 3, 4)), (2, 3, datetime(9999, 12, 31))], "uvt")
+    path = save(rows, tmp_path / "log.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert ids(read(path, time="t", until="2025-01-01")) == [1, 2]
 
 
 def test_frames():

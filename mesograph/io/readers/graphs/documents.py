@@ -152,7 +152,7 @@ def parse_json(file: File, options: InputOptions) -> Network | list[Any]:
     ends = [names[at] for at in pairs[0]]
     records = [(_node(edge.pop(ends[0])), _node(edge.pop(ends[1])), edge) for edge in edges]
     used = {node for record in records for node in record[:2]}
-    for field in ("id", "key", "name"):
+    for field in ("id", "key", "name", "value"):
         if used & {_node(node[field]) for node in listed if field in node}:
             nodes = {_node(node.pop(field)): node for node in listed}
             break

@@ -14,8 +14,6 @@ from mesograph.io.readers.objects import open_rows
 from mesograph.io.readers.source import Request, Source
 
 MOST_NODES_BEYOND_SIZE = 10_000_000
-# What libraries raise on a file that they do not expect, besides errors of their own.
-MALFORMED = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, MemoryError
 
 
 def open_graph_file(parser: str, kind: str, request: Request) -> Source:
@@ -27,7 +25,7 @@ def open_graph_file(parser: str, kind: str, request: Request) -> Source:
         parsed = resolve_name(f"{__package__}.{parser}")(file, options)
     except MesographError:
         raise
-    except (*MALFORMED, pa.ArrowException) as error:
+    except Exception as error:  # libraries raise anything at all on a file that they do not expect
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"{file.name} is not valid {kind}: {cause}\nMend it, or save its edges as CSV."
