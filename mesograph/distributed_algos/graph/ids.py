@@ -65,7 +65,7 @@ def as_ids(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
         if kind == pa.uuid():
             return _as_uuids(column)
         if column.type == pa.uuid() and is_text(kind):
-            return pa.array(map(str, column.to_pylist()), kind)
+            return one_chunk(spelt_out(column)).cast(kind)
         if is_text(column.type) and not is_hashed(kind):
             if not _has_no_leading_zero(column):
                 raise Unfit
@@ -94,6 +94,13 @@ def _as_uuids(column: pa.Array) -> pa.Array:
 def comparable(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Ids in a type that Arrow can hash and sort, which UUIDs are not."""
     return ids.cast(pa.binary(16)) if ids.type == pa.uuid() else ids
+
+
+def spelt_out(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Ids in a type that Arrow can cast to text: it would take a UUID's bytes for its spelling."""
+    if ids.type != pa.uuid():
+        return ids
+    return pa.chunked_array([[value and str(value) for value in ids.to_pylist()]], pa.large_string())
 
 
 def from_integers(column: pa.Array, kind: pa.DataType) -> pa.Array:
