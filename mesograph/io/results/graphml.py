@@ -6,6 +6,8 @@ from xml.sax.saxutils import quoteattr
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mesograph.distributed_algos.graph.ids import spelt_out
+
 BATCH_ROWS = 1 << 16
 TEXT = pa.large_string()
 # XML has no way to write most control characters, so they are spelt as in Python.
@@ -44,6 +46,7 @@ def graphml(nodes: pa.Table, edges: pa.Table, directed: bool) -> Iterator[bytes]
 
 def as_text(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Lists are joined by semicolons, and bytes that are not UTF-8 are written in hexadecimal."""
+    column = spelt_out(column)
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         items = pa.LargeListArray.from_arrays(column.offsets, as_text(column.values).fill_null(""))

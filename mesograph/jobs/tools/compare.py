@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mesograph.distributed_algos.arrays import Counts
+from mesograph.distributed_algos.graph.ids import spelt_out
 from mesograph.distributed_algos.partitions.agreement import Cover, overlapping_nmi, partition_scores
 from mesograph.errors import InputError
 from mesograph.io.memberships import read_memberships
@@ -94,7 +95,7 @@ def _numbers(columns: Sequence[pa.ChunkedArray]) -> Counts:
     """Number the values of the columns, end to end, from 0. The integer 7 and the text "7" are one value."""
     signed = all(pa.types.is_signed_integer(column.type) for column in columns)
     common = pa.int64() if signed else pa.large_string()
-    values = pa.concat_arrays([column.cast(common).combine_chunks() for column in columns])
+    values = pa.concat_arrays([spelt_out(column).cast(common).combine_chunks() for column in columns])
     return np.asarray(values.dictionary_encode().indices, np.int64)
 
 
