@@ -2,6 +2,7 @@
 
 The result is synthetic, and is written once, by the code that writes real ones: labelled nodes in 64 parts,
 in no order of community, at four scales. A time runs until the page is loaded and its figure is drawn.
+Steps follow each other with no pause. Each run starts a new server, and a step's fastest time counts.
 """
 
 import argparse
@@ -176,16 +177,14 @@ def measure(out, page):
         try:
             address = re.search(r"http\S+", server.stdout.readline())[0]
             first = timed(page, lambda: page.goto(address), began)
-            yield line("The first view, from the command's start", first, FIRST_SECONDS, "s")
+            yield ("The first view, from the command's start", first, FIRST_SECONDS, "s")
             for name, action in steps(page):
-                yield line(name, timed(page, action), CLICK_SECONDS, "s")
+                yield (name, timed(page, action), CLICK_SECONDS, "s")
             with page.expect_download() as download:
                 page.click("[download]")
             download.value.path()
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
-            yield line(
-                "The server's peak memory, after their download", int(peak) * 1024 / 1e9, GIGABYTES, "GB"
-            )
+            yield ("The server's peak memory, after their download", int(peak) * 1024 / 1e9, GIGABYTES, "GB")
         finally:
             server.terminate()
 
@@ -202,6 +201,7 @@ def main():
     parser.add_argument("--nodes", type=int, default=10_000_000)
     parser.add_argument("--text-ids", action="store_true", help="ids are text too, beside the labels")
     parser.add_argument("--overlap", action="store_true", help="add a table of memberships")
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--write-only", action="store_true", help="prepare the result, and measure nothing")
     given = parser.parse_args()
     out = CACHE / f"explore-{given.nodes}{'-text' * given.text_ids}{'-overlap' * given.overlap}"
@@ -211,7 +211,9 @@ def main():
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
             page = browser.new_page(viewport={"width": 1360, "height": 820})
-            print(markdown(["Step", "Measured", "Target", "Verdict"], list(measure(out, page))))
+            runs = [list(measure(out, page)) for _ in range(given.runs)]
+        rows = [line(*(max if step[0][-1] == "GB" else min)(step)) for step in zip(*runs, strict=True)]
+        print(markdown(["Step", "Measured", "Target", "Verdict"], rows))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The questions that the pages ask of a result. What can be asked depends on its tables and columns."""
 
+import threading
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, cast
 
@@ -11,7 +13,8 @@ from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, one_chunk
 from mesograph.errors import InputError
 from mesograph.explore.listing import Listing
-from mesograph.explore.scanning import KeptText, Picked, StoredTable, each, places_of
+from mesograph.explore.memberships import members_with_shares
+from mesograph.explore.scanning import NAMES, Picked, StoredTable
 from mesograph.explore.text import id_text, ids_text, parse_id
 from mesograph.io import storage
 from mesograph.io.result import Result
@@ -19,6 +22,8 @@ from mesograph.io.results.tables import ParquetPart
 
 Row = dict[str, Any]
 NAMES_EACH = 3
+KEPT_BYTES = 330_000_000  # of the nodes' ids and labels
+MOST_READ_AHEAD = 1_000_000  # communities of one scale
 SHOWN_COLUMNS = (
     *("node", "side", "label", "degree", "strength", "in_degree", "out_degree", "component"),
     *("internal_strength", "participation", "stability", "v1", "v2", "v3", "v4", "v5"),
@@ -39,9 +44,9 @@ class Catalogue:
         for part in (part for parts in self._parts.values() for part in parts):
             if not storage.within(part.url, str(result.location)):
                 raise InputError(f"{part.url} links to a file outside the result. Put a copy in its place.")
-        self._kept = KeptText()
         self.table = cache(self._table)
-        self.communities = cache(self._communities)
+        self._scales: dict[int, pa.Table] = {}
+        self._reading = {scale: threading.Lock() for scale in self.scales}
         # A page and its figure ask the same, and so does the next page of a table.
         self.members = lru_cache(2)(self._members)
         self.neighbours = lru_cache(4)(self._neighbours)
@@ -53,6 +58,26 @@ class Catalogue:
     @cached_property
     def nodes(self) -> StoredTable:
         return self.table("nodes" if self.has("nodes") else "embedding")
+
+    def reading_ahead(self) -> Iterator[Callable[[], object]]:
+        """Steps that fill the memory with what the first clicks and searches would have to wait for."""
+        for scale in self.scales:
+            if self.summary["scales"][scale - 1]["communities"] <= MOST_READ_AHEAD:
+                yield partial(self.communities, scale)
+        for group in self.nodes.groups:
+            if group.kept.room > KEPT_BYTES // 20:
+                yield partial(group.read, self.nodes.having(*NAMES))
+
+    def communities(self, scale: int) -> pa.Table:
+        """A scale's communities, largest first: their ids, sizes and parents, and a few `names` each."""
+        if scale not in self.scales:
+            raise NotFoundError(f"This result has no scale {scale}.")
+        with self._reading[scale]:
+            if scale not in self._scales:
+                table = self.table("communities")
+                named = [_named(bool(table.having("top_labels")), rows) for rows in table.where(scale=scale)]
+                self._scales[scale] = pa.concat_tables(named).sort_by([("size", "descending")])
+            return self._scales[scale]
 
     def community(self, scale: int, community: int) -> Row:
         """Its row of `communities`, without the lists."""
@@ -116,51 +141,8 @@ class Catalogue:
     def everyone(self) -> Listing:
         return Listing(self.nodes, self.nodes.where(), self._shown(self.nodes))
 
-    def shares(self, node: Row) -> list[Row]:
-        """The node's rows of `memberships`."""
-        return self._rows_of(node, "memberships", ["scale", "community", "share"])
-
-    def path(self, node: Row) -> list[Row]:
-        """The node's rows of `timeline`, in order of time."""
-        rows = self._rows_of(node, "timeline", ["window", "start", "end", "community"])
-        return sorted(rows, key=lambda row: row["window"])
-
-    def history(self, community: int) -> list[Row]:
-        """For each window that a community of the timeline is in, its size and what happened to it."""
-        if not self.has("timeline"):
-            return []
-        timeline, windows = self.table("timeline"), dict[int, Row]()
-        for picked in timeline.where(community=community):
-            numbers = as_numpy(picked.fetch(["window"])[0])
-            _, first, counts = np.unique(numbers, return_index=True, return_counts=True)
-            rows = picked.only(np.sort(first)).fetch(["window", "start", "end"]).sort_by("window").to_pylist()
-            for row, count in zip(rows, counts.tolist(), strict=True):
-                windows.setdefault(row["window"], row | {"size": 0})["size"] += count
-        return [windows[window] for window in sorted(windows)]
-
-    def changes(self, scale: int, community: int) -> list[Row]:
-        """The rows of `changes` that name the community, before or after."""
-        if not self.has("changes"):
-            return []
-        table = self.table("changes")
-        at = {"scale": scale} if table.having("scale") else {}
-        after, before = (
-            table.select(**at, **{end: community}).to_pylist() for end in ("community", "previous")
-        )
-        return [*after, *(row for row in before if row["community"] != community)]
-
     def _table(self, name: str) -> StoredTable:
-        return StoredTable(self._parts[name], self._kept)
-
-    def _communities(self, scale: int) -> pa.Table:
-        """A scale's communities, largest first: their ids, sizes and parents, and a few `names` each."""
-        if scale not in self.scales:
-            raise NotFoundError(f"This result has no scale {scale}.")
-        table = self.table("communities")
-        named = pa.concat_tables(
-            each(partial(_named, bool(table.having("top_labels"))), table.where(scale=scale))
-        )
-        return named.sort_by([("size", "descending")])
+        return StoredTable(self._parts[name], KEPT_BYTES if name in ("nodes", "embedding") else 0)
 
     def _members(self, scale: int, community: int, window: int | None = None) -> Listing:
         if window is not None:
@@ -172,29 +154,11 @@ class Catalogue:
             return Listing(
                 self.nodes, self.nodes.where(**{f"scale_{scale}": community}), self._shown(self.nodes)
             )
-        memberships = self.table("memberships")
-        found = each(
-            partial(self._with_shares, memberships), memberships.where(scale=scale, community=community)
-        )
         columns = self._shown(self.nodes)
         columns.insert(len(self.nodes.having("node", "side", "label")), "share")
-        return Listing(self.nodes, [picked for several in found for picked in several], columns)
-
-    def _with_shares(self, memberships: StoredTable, picked: Picked) -> list[Picked]:
-        """The rows of `nodes` for these memberships."""
-        keys, groups = self.nodes.having("node", "side"), self.nodes.groups
-        shares = picked.fetch([*keys, "share"])
-        # Both tables are written block by block, so the first row group that is tried usually has them all.
-        first = memberships.groups.index(picked.group) % len(groups)
-        found, missing = [], len(shares)
-        for group in (*groups[first:], *groups[:first]):
-            if not missing:
-                break
-            place = _places(Picked(group).fetch(keys), shares)
-            if len(rows := np.flatnonzero(place >= 0)):
-                found.append(Picked(group, rows, shares.take(as_arrow(place[rows]))))
-                missing -= len(rows)
-        return found
+        return Listing(
+            self.nodes, members_with_shares(self.nodes, self.table("memberships"), scale, community), columns
+        )
 
     def _neighbours(self, scale: int, community: int) -> tuple[Counts, Floats]:
         """The communities that it has edges with, in either direction, and their weight, heaviest first."""
@@ -215,16 +179,6 @@ class Catalogue:
                 columns = table.schema.names if table is self.nodes else table.having("node", "side", "label")
                 return dict(picked[0].only(np.arange(1)).fetch(columns).to_pylist()[0])
         raise NotFoundError(f"There is no node “{text}” in this result.")
-
-    def _rows_of(self, node: Row, name: str, columns: list[str]) -> list[Row]:
-        if not self.has(name):
-            return []
-        table = self.table(name)
-        keys = {
-            key: parse_id(id_text(node[key]), table.schema.field(key).type)
-            for key in table.having("node", "side")
-        }
-        return list(table.select(columns, **keys).to_pylist())
 
     def _shown(self, table: StoredTable) -> list[str]:
         graph = self.summary["input"]
@@ -248,18 +202,3 @@ def _named(labelled: bool, communities: Picked) -> pa.Table:
         filled = pc.coalesce(labels.cast(pa.string()), ids_text(top("top_nodes").flatten()))
         names = pa.ListArray.from_arrays(names.offsets, filled)
     return communities.fetch(["community", "size", "parent"]).append_column("names", names)
-
-
-def _places(nodes: pa.Table, wanted: pa.Table) -> Counts:
-    """For each of `nodes`, its row in `wanted`, or −1."""
-    place = np.full(len(nodes), -1)
-    sides = [
-        as_numpy(t["side"]) if "side" in t.column_names else np.zeros(len(t), int) for t in (nodes, wanted)
-    ]
-    for side in np.unique(sides[1]):
-        rows = np.flatnonzero(sides[1] == side)
-        found = pc.index_in(nodes["node"], one_chunk(wanted["node"].take(as_arrow(rows))))
-        hits = places_of(found.is_valid())
-        hits = hits[sides[0][hits] == side]
-        place[hits] = rows[as_numpy(found)[hits]]
-    return place

@@ -73,7 +73,7 @@ def draw(discs: Sequence[Disc], ties: tuple[Counts, Counts, Floats], of_nodes: b
 
 def _canvas(x: Floats, y: Floats, radius: Floats) -> Any:
     plot = models.Plot(sizing_mode="stretch_both", outline_line_color=None, min_border=0, name="plot")
-    plot.update(match_aspect=True, toolbar_location="right", toolbar_inner=True)
+    plot.update(match_aspect=True, toolbar_location="right")
     # The view is fitted to an unseen frame, which leaves room for names and keeps a few discs small.
     left, right = min((x - radius).min() - 0.15, -0.8), max((x + radius).max() + 0.15, 0.8)
     bottom, top = min((y - radius).min(), -0.6), max((y + radius).max(), 0.6)

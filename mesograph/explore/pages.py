@@ -8,10 +8,11 @@ from typing import Any
 
 import jinja2
 
-from mesograph.explore import maps
+from mesograph.explore import maps, timeline
 from mesograph.explore.catalogue import Catalogue, NotFoundError, Row
 from mesograph.explore.edges import Edges
 from mesograph.explore.listing import MOST_RANKED, Listing
+from mesograph.explore.memberships import shares_of
 from mesograph.explore.search import search
 from mesograph.explore.text import id_text, node_name, shown
 from mesograph.explore.view import View
@@ -133,8 +134,8 @@ class Pages:
             obstacle=self.edges.obstacle,
             most_nodes=maps.MOST_NODES,
             profile=catalogue.profiles(scale, number),
-            history=catalogue.history(number) if scale == catalogue.recommended else [],
-            changes=catalogue.changes(scale, number),
+            history=timeline.history(catalogue, number) if scale == catalogue.recommended else [],
+            changes=timeline.changes(catalogue, scale, number),
             **table.result(),
         )
 
@@ -144,23 +145,25 @@ class Pages:
         return self._render(
             "past",
             view,
-            history=catalogue.history(number),
-            changes=catalogue.changes(catalogue.recommended, number),
+            history=timeline.history(catalogue, number),
+            changes=timeline.changes(catalogue, catalogue.recommended, number),
             lasts=len(catalogue.among(catalogue.recommended, [number])) > 0,
             **table,
         )
 
     def _node(self, view: View, node: Row) -> str:
         catalogue = self.catalogue
-        held = catalogue.shares(node) or [
+        held = [
             {"scale": scale, "community": node[f"scale_{scale}"]}
             for scale in catalogue.scales
             if f"scale_{scale}" in node
         ]
+        if catalogue.has("memberships"):
+            held = shares_of(node, catalogue.nodes, catalogue.table("memberships"), catalogue.scales)
         rows = [row | self._described(row["scale"], [row])[row["community"]] for row in held]
         scale = view.scale or catalogue.recommended
         own = [row for row in rows if (row["scale"], row["community"]) == (scale, node.get(f"scale_{scale}"))]
-        path = catalogue.path(node)
+        path = timeline.path(catalogue, node)
         return self._render(
             "node",
             view,

@@ -13,29 +13,28 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy
-from mesograph.distributed_algos.graph.ids import is_hashed
 from mesograph.io.results.tables import ParquetPart, integer_ranges
 
 BATCH_ROWS = 1 << 14
-KEPT_BYTES = 330_000_000
+NAMES = ("node", "label")
 # Each thread holds a row group's columns, so more would cost memory.
 THREADS = ThreadPoolExecutor(min(os.process_cpu_count() or 1, 4), "scan")
 
 
-class KeptText:
-    """Columns of text, which are by far the slowest to decode, stay in memory while there is room.
+class KeptNames:
+    """Ids and labels, which are by far the slowest to decode, stay in memory while there is room.
 
     None is dropped for another: every scan goes through them in the same order, and would always miss.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, room: int) -> None:
         self.columns: dict[tuple[str, int, str], pa.ChunkedArray] = {}
-        self.room = KEPT_BYTES
+        self.room = room  # bytes
         self.lock = threading.Lock()
 
     def offer(self, key: tuple[str, int, str], column: pa.ChunkedArray) -> None:
         with self.lock:
-            if is_hashed(column.type) and key not in self.columns and column.nbytes <= self.room:
+            if key[2] in NAMES and key not in self.columns and column.nbytes <= self.room:
                 self.room -= column.nbytes
                 # A copy, since the reader's buffers have room to spare.
                 self.columns[key] = pa.chunked_array([pa.concat_arrays(column.chunks)])
@@ -46,7 +45,7 @@ class RowGroup(NamedTuple):
     number: int
     rows: int
     ranges: dict[str, tuple[int, int]]  # the least and greatest value of each column of integers
-    kept: KeptText
+    kept: KeptNames
 
     def read(self, columns: Sequence[str], rows: Counts | None = None) -> dict[str, pa.ChunkedArray]:
         """These columns, at all rows or at some ascending ones."""
@@ -106,7 +105,8 @@ class Picked(NamedTuple):
 class StoredTable:
     """One table of a result. Its rows stay in its files until they are asked for."""
 
-    def __init__(self, parts: Sequence[ParquetPart], kept: KeptText) -> None:
+    def __init__(self, parts: Sequence[ParquetPart], kept_bytes: int = 0) -> None:
+        kept = KeptNames(kept_bytes)
         self.groups: list[RowGroup] = []
         for part in parts:
             self.schema, metadata = part.reading(lambda reader: (reader.schema_arrow, reader.metadata))
@@ -146,7 +146,8 @@ def pick(wanted: dict[str, Any], group: RowGroup) -> Picked:
             return nothing
         if name in group.ranges:
             numbers, (least, greatest) = as_numpy(values), group.ranges[name]
-            if not ((numbers >= least) & (numbers <= greatest)).any():
+            values = as_arrow(numbers[(numbers >= least) & (numbers <= greatest)])
+            if not len(values):
                 return nothing
             if least == greatest:
                 continue

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -154,6 +155,9 @@ async def serve(result: Result, port: int, started: Callable[[str], None]) -> No
     server.add_sockets(sockets)
     try:
         started(f"http://{HOST}:{sockets[0].getsockname()[1]}/?token={token}")
+        with suppress(MesographError):  # a page that needs the same file will report it
+            for step in settings["pages"].catalogue.reading_ahead():
+                await asyncio.to_thread(step)
         await asyncio.Event().wait()
     finally:
         server.stop()

@@ -3,6 +3,7 @@
 
 const bokehAddress = document.currentScript.dataset.bokeh;
 const NAME_HEIGHT = 14;
+const MOST_NAMES = 60;
 
 async function showFigure(place) {
   const status = place.querySelector("p");
@@ -29,7 +30,7 @@ async function showFigure(place) {
   addEventListener("pagehide", () => (discs.selected.indices = []));
   discs.inspect.connect(() => (place.style.cursor = discs.inspected.is_empty() ? "" : "pointer"));
   const rename = () => nameDiscs(plot, discs);
-  for (const changing of [plot.x_range, plot.properties.inner_width]) changing.change.connect(rename);
+  for (const changing of [plot.x_range, plot.y_range, plot.properties.inner_width]) changing.change.connect(rename);
   rename();
   place.dataset.drawn = discs.get_length();
 }
@@ -42,17 +43,20 @@ function nameDiscs(plot, discs) {
   const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font: "11px system-ui" });
   const [shown, drop] = [label.map(() => ""), label.map(() => 0)];
   const taken = [];
+  let named = 0;
   const meet = (a, b) => Math.abs(a.x - b.x) < a.across + b.across && Math.abs(a.y - b.y) < a.up + b.up;
   for (const at of [...label.keys()].sort((a, b) => marked[b] - marked[a] || radius[b] - radius[a])) {
     const reach = radius[at] * pixels;
     const disc = { x: x[at] * pixels, y: -y[at] * pixels, across: 0.7 * reach, up: 0.7 * reach };
     const across = pen.measureText(label[at]).width / 2 + 3;
+    const fromEdge = Math.min(x[at] - plot.x_range.start, plot.x_range.end - x[at]) * pixels;
+    if (fromEdge < across || y[at] < plot.y_range.start || y[at] > plot.y_range.end) continue;
     const name = (offset) => ({ x: disc.x, y: disc.y + offset, across, up: NAME_HEIGHT / 2 });
     const beside = reach + NAME_HEIGHT / 2;
     const offsets = reach > NAME_HEIGHT ? [0, beside, -beside] : [beside, -beside];
     const offset = offsets.find((each) => !taken.some((other) => meet(name(each), other)));
     taken.push(disc);
-    if (offset === undefined) continue;
+    if (offset === undefined || ++named > MOST_NAMES) continue;
     taken.push(name(offset));
     [shown[at], drop[at]] = [label[at], Math.round(offset)];
   }
