@@ -150,7 +150,7 @@ class Catalogue:
             return Listing(
                 timeline, timeline.where(window=window, community=community), self._shown(timeline)
             )
-        if not self.has("memberships"):
+        if not self.has("memberships") or not self.table("memberships").where(scale=scale):
             return Listing(
                 self.nodes, self.nodes.where(**{f"scale_{scale}": community}), self._shown(self.nodes)
             )

@@ -60,7 +60,7 @@ def keys_of(node: dict[str, Any], table: StoredTable) -> dict[str, Any]:
 
 def _starting_at[T](place: int, groups: list[T]) -> list[T]:
     """Nodes and memberships are written block by block, so the row group at the same place is tried first."""
-    place %= len(groups)
+    place %= len(groups) or 1
     return groups[place:] + groups[:place]
 
 

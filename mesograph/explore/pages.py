@@ -159,7 +159,10 @@ class Pages:
             if f"scale_{scale}" in node
         ]
         if catalogue.has("memberships"):
-            held = shares_of(node, catalogue.nodes, catalogue.table("memberships"), catalogue.scales)
+            shares = shares_of(node, catalogue.nodes, catalogue.table("memberships"), catalogue.scales)
+            shared = {row["scale"] for row in shares}  # other scales have only the primary community
+            held = [row for row in held if row["scale"] not in shared] + shares
+            held.sort(key=lambda row: row["scale"])
         rows = [row | self._described(row["scale"], [row])[row["community"]] for row in held]
         scale = view.scale or catalogue.recommended
         own = [row for row in rows if (row["scale"], row["community"]) == (scale, node.get(f"scale_{scale}"))]
