@@ -27,7 +27,6 @@ from mesograph.distributed_algos.scales.tiers import SMALLEST_SPLIT, Search, by_
 from mesograph.distributed_algos.spectral.matrices import Matrix
 from mesograph.engine.runner import Runner
 
-FIRM = 0.7  # below this agreement, the summary says that the boundaries depend on the seed
 NEARLY = 1.25  # times `k`: so many communities are merged down to `k`, and no others are sought
 
 
@@ -72,16 +71,16 @@ def _search(
 ) -> Scales:
     with runner.stage("communities"):
         regional = component_regions(first_level(graph, "modularity", runner), component, runner)
-        scales, best, verdict = recommended(regional, most, seed, runner)
+        scales, best, verdict = recommended(regional, most, seed, runner, spectrum=matrix is not None)
     found = Scales(scales, best, verdict.significant)
-    if matrix and not (verdict.significant and _agreement(found) > choice.FOUND_AGAIN):
+    if matrix and not verdict.significant:
         spectral = SpectralEvidence(graph, component, matrix, seed, runner)
         found = _with_spectrum(found, verdict, regional, spectral)
     if not found.significant:
         return found._replace(scales=[found.scales[found.recommended]], recommended=0)
     with runner.stage("scales"):
         found = _nested(regional, found, seed, runner)
-    if (agreement := _agreement(found)) < FIRM:
+    if (agreement := _agreement(found)) < choice.FIRM:
         note = (
             f"Searches with other seeds agree with these communities only to {agreement:.2f}, as when a "
             "smooth region is cut into patches. --stability shows which are firm."

@@ -11,12 +11,14 @@ from mesograph.distributed_algos.scales.candidates import SMALL_ENTRIES, Candida
 from mesograph.distributed_algos.scales.description import Fit, Totals
 from mesograph.distributed_algos.scales.judging import Verdict, settled
 from mesograph.distributed_algos.scales.regions import Moments, Regions, label_of_groups, mixed
-from mesograph.distributed_algos.scales.scale import Scale
+from mesograph.distributed_algos.scales.scale import DISTINCT, Scale
+from mesograph.distributed_algos.scales.slow_modes import MOST_GROUPS, at_the_last_gap
 from mesograph.engine.runner import Held, Runner
 
-# Cutting a smooth region into patches explains ever more, and the patches of two searches still overlap by
-# two thirds. The power is what lets the true groups win.
-POWER = 3
+# A partition is worth what it explains, divided by its disagreement plus this. Cutting a smooth region into
+# patches explains ever more, so groups that every search finds must count for much more than those.
+SLACK = 0.2
+FIRM = 0.8  # below this agreement, the best partition may be made of patches
 FOUND_AGAIN = 0.5  # the agreement that a further scale must have
 MARGIN = 0.15  # by which that must exceed its agreement with any scale listed
 MOST_SCALES = 6
@@ -37,7 +39,9 @@ class Atoms(NamedTuple):
         return labels[self.bases[base]]
 
 
-def recommended(regional: Regions, most: int, seed: int, runner: Runner) -> tuple[list[Scale], int, Verdict]:
+def recommended(
+    regional: Regions, most: int, seed: int, runner: Runner, *, spectrum: bool = False
+) -> tuple[list[Scale], int, Verdict]:
     """At most so many scales, coarse to fine, and the position of the best. Only that one is polished."""
 
     def chosen() -> tuple[list[Scale], int]:
@@ -45,7 +49,11 @@ def recommended(regional: Regions, most: int, seed: int, runner: Runner) -> tupl
         ranking = Ranking(regional, candidates, runner)
         if regional.level.entries > SMALL_ENTRIES and (doubtful := ranking.doubtful()):
             ranking = Ranking(regional, refined(regional, candidates, doubtful, seed, runner), runner)
-        return ranking.scales(most)
+        scales, best = ranking.scales(most)
+        if spectrum and (marked := ranking.by_spectrum()):
+            finer = [scale for scale in scales if scale.count >= DISTINCT * marked.count]
+            return [marked, *finer][:most], 0
+        return scales, best
 
     scales, best = runner.once(chosen)
     runner.tell("polishing")
@@ -83,7 +91,7 @@ class Ranking:
         self.jaccard = [(a + b) / 2 for a, b in zip([coarser[0], *finer], [*coarser, finer[-1]], strict=True)]
         self.agreement = np.array(list(map(_mean, self.jaccard, self.totals, strict=True)))
         self.explained = np.array([explained(each, regional.moments) for each in self.totals])
-        self.worth = self.explained * self.agreement**POWER
+        self.worth = self.explained / (1 - self.agreement + SLACK)
 
     def doubtful(self) -> range:
         """The candidates around the one that explains most, if they may disagree only for being rough."""
@@ -91,6 +99,15 @@ class Ranking:
         if self.agreement[best] > FOUND_AGAIN and 2 * self.explained[best] > self.explained[fullest]:
             return range(0)
         return range(max(fullest - 1, 0), min(fullest + 2, len(self.worth)))
+
+    def by_spectrum(self) -> Scale | None:
+        """A scale that is coarser than the best candidate and marked by a gap, unless that one is firm."""
+        best, counts = int(self.worth.argmax()), [len(each.size) for each in self.totals]
+        few = next((at for at, count in enumerate(counts) if count <= MOST_GROUPS), None)
+        if few is None or not self.worth.any() or self.agreement[best] >= FIRM:
+            return None
+        marked = at_the_last_gap(self.regional.level, self.atoms.labels(few)[self.atom], self.runner)
+        return marked if marked and DISTINCT * marked.count <= counts[best] else None
 
     def scales(self, most: int) -> tuple[list[Scale], int]:
         if not self.worth.any():
@@ -123,7 +140,10 @@ class Ranking:
         labels = self.atoms.labels(best)
         held = by_atom(best, self.totals[best].shares, labels)
         for at in range(best + 1, len(self.totals)):
-            coarser, worth = self.atoms.labels(at), DOUBT * self.totals[at].shares * self.jaccard[at] ** POWER
+            coarser, worth = (
+                self.atoms.labels(at),
+                self.totals[at].shares * DOUBT * SLACK / (1 - self.jaccard[at] + SLACK),
+            )
             if (whole := (worth > sum_by(coarser, held))[coarser]).any():
                 labels = mixed(whole, coarser, labels)
                 held = np.where(whole, by_atom(at, worth, coarser), held)
@@ -131,7 +151,9 @@ class Ranking:
 
 
 def _mean(values: Floats, totals: Totals) -> float:
-    return float(values @ totals.strength / (totals.strength.sum() or 1.0))
+    """Over the pairs of nodes that a partition separates: any search finds one giant community again."""
+    pairs = totals.strength * (totals.strength.sum() - totals.strength)
+    return float(values @ pairs / (pairs.sum() or 1.0))
 
 
 def _compare(shared: Held[Atoms], first: int, second: int) -> tuple[Floats, Floats]:
