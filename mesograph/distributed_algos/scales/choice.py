@@ -17,10 +17,10 @@ from mesograph.engine.runner import Held, Runner
 
 # A partition is worth what it explains, divided by its disagreement plus this. Cutting a smooth region into
 # patches explains ever more, so groups that every search finds must count for much more than those.
-SLACK = 0.2
+SLACK = 0.25
 FIRM = 0.8  # below this agreement, the best partition may be made of patches
-FOUND_AGAIN = 0.5  # the agreement that a further scale must have
-MARGIN = 0.15  # by which that must exceed its agreement with any scale listed
+FOUND_AGAIN = 0.5  # the agreement that a finer scale must have
+UNLIKE = 0.75  # of its agreement: a further scale's Jaccard index with each one listed is under this
 MOST_SCALES = 6
 DOUBT = 0.9  # what is left of a community's worth when it comes from a resolution other than the best
 ROUNDING, TINY = 1e-6, 1e-300
@@ -113,13 +113,13 @@ class Ranking:
         if not self.worth.any():
             return [Scale(self.regional.region, {"components": len(self.regional.moments.weight)})], 0
         best, *others = (int(at) for at in np.argsort(-self.worth, kind="stable") if self.worth[at])
-        chosen, others = [best], [at for at in others if self.agreement[at] > FOUND_AGAIN]
+        chosen, others = [best], [at for at in others if at > best or self.agreement[at] > FOUND_AGAIN]
         while others and len(chosen) < most:
             alike = self.runner.map(self.compare, others, [chosen[-1]] * len(others))
             others = [
                 at
                 for at, (jaccard, _) in zip(others, alike, strict=True)
-                if self.agreement[at] > _mean(jaccard, self.totals[at]) + MARGIN
+                if _mean(jaccard, self.totals[at]) < UNLIKE * self.agreement[at]
             ]
             chosen += others[:1]
             del others[:1]
