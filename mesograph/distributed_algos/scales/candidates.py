@@ -14,10 +14,11 @@ from mesograph.distributed_algos.graph.components import largest_first
 from mesograph.distributed_algos.leiden.contraction import contract
 from mesograph.distributed_algos.leiden.level import NO_IDS, Level, inner_weights
 from mesograph.distributed_algos.leiden.moves import move
-from mesograph.distributed_algos.leiden.optimiser import connected, cycle, first_cycle, numbered
+from mesograph.distributed_algos.leiden.optimiser import ENOUGH_FIRST, connected, cycle, first_cycle, numbered
 from mesograph.distributed_algos.scales.description import Totals, node_totals, tally
 from mesograph.distributed_algos.scales.judging import ENOUGH
 from mesograph.distributed_algos.scales.regions import Regions
+from mesograph.distributed_algos.scales.scale import DISTINCT
 from mesograph.engine.runner import Held, Runner
 
 SMALL_ENTRIES = 1 << 17
@@ -43,28 +44,21 @@ class _Descent(NamedTuple):
     level: Level
     top: Candidate  # the level's nodes
     found: list[Candidate]
-    gains: list[float]  # of each step, as a share of the weight
 
 
 def resolutions(regional: Regions) -> list[float]:
-    """Two neighbours join below about nodes / degree. Starting well under that lets whole groups form."""
+    """Two neighbours join below about nodes / degree. The ladder starts at half of that."""
     level, (_, weight, squares) = regional.level, regional.moments
     degree = max(weight.sum() ** 2 / (squares.sum() or 1.0) / level.nodes, 1.0)
-    highest = np.ceil(np.log2(np.bincount(regional.region).max() / degree / 8))
-    powers = [*np.arange(highest, CLOSER_FROM, -1), *np.arange(CLOSER_FROM, LOWEST - 0.1, -0.5)]
+    highest = np.log2(np.bincount(regional.region).max() / degree / 2)
+    powers = [*np.arange(highest, CLOSER_FROM + 0.25, -1), *np.arange(CLOSER_FROM, LOWEST - 0.25, -0.5)]
     return [float(2**power) for power in powers]
 
 
 def find_candidates(regional: Regions, seed: int, runner: Runner) -> Candidates:
     ladder = resolutions(regional)
     seeds = [100 * (100 * seed + index) for index in range(len(ladder))]
-    base, start = _base(regional, 0, ladder[0], seeds[0], runner)
-    bases, descents = [base], [_descend(start, ladder[::2], seeds[::2], runner)]
-    # Groups that a far lower resolution leaves as they are need no second opinion.
-    if regional.level.entries > SMALL_ENTRIES and min(descents[0].gains[1:2], default=1.0) > SLIGHT:
-        base, start = _base(regional, 1, ladder[1], seeds[1], runner)
-        bases.append(base)
-    descents.append(_descend(start, ladder[1::2], seeds[1::2], runner))
+    bases, descents = _descents(regional, ladder, seeds, runner)
     made = {2 * step + side: each for side in range(2) for step, each in enumerate(descents[side].found)}
     left = [index for index in range(len(ladder)) if index not in made]
 
@@ -105,6 +99,26 @@ def _search(level: Level, top: Held[Candidate], resolution: float, seed: int) ->
     )
 
 
+def _descents(
+    regional: Regions, ladder: list[float], seeds: list[int], runner: Runner
+) -> tuple[list[Ids], list[_Descent]]:
+    """The bases, and the descents through the even and the odd resolutions.
+
+    A base is made a few steps down, where whole groups form at once. If a far lower resolution still leaves
+    its groups much as they are, they need no second opinion.
+    """
+    base, start = _base(regional, 0, ladder[3], seeds[3], runner)
+    bases, odd = [base], _descend(start, ladder[1:6:2], seeds[1::2], runner)
+    even = odd
+    confirmed = len(odd.found) == 3 and start.level.nodes < DISTINCT * odd.level.nodes
+    if regional.level.entries > SMALL_ENTRIES and not confirmed:
+        base, even = _base(regional, 1, ladder[2], seeds[2], runner)
+        bases.append(base)
+    return bases, [
+        _descend(each, ladder[side::2], seeds[side::2], runner) for side, each in enumerate([even, odd])
+    ]
+
+
 def _base(regional: Regions, base: int, resolution: float, seed: int, runner: Runner) -> tuple[Ids, _Descent]:
     """The one step that works on single nodes, and so costs most. A small graph does without it."""
     level, groups, totals = (
@@ -114,24 +128,24 @@ def _base(regional: Regions, base: int, resolution: float, seed: int, runner: Ru
     )
     if level.entries > SMALL_ENTRIES:
         runner.tell(f"{level.nodes:,} nodes at resolution {resolution:.3g}")
-        merge = partial(_merge, level, resolution, seed + 1, -np.inf)
+        merge = partial(_merge, level, resolution, seed + 1, -np.inf, ENOUGH_FIRST)
         _, (level, groups, inner) = runner.once(partial(runner.drive, merge, level.entries))
         totals = totals.merged(groups)._replace(inner=inner)
-    return groups, _Descent(level, Candidate(base, np.arange(level.nodes, dtype=np.int32), totals), [], [])
+    return groups, _Descent(level, Candidate(base, np.arange(level.nodes, dtype=np.int32), totals), [])
 
 
 def _descend(start: _Descent, ladder: list[float], seeds: list[int], runner: Runner) -> _Descent:
     def step(descent: _Descent) -> _Descent:
-        level, top, found, gains = descent
+        level, top, found = descent
         resolution = ladder[len(found)]
         runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
-        merge = partial(_merge, level, resolution, seeds[len(found)], NEGLIGIBLE)
+        merge = partial(_merge, level, resolution, seeds[len(found)], NEGLIGIBLE, ENOUGH)
         gain, (level, groups, inner) = runner.drive(merge, level.entries)
         if len(groups):
             top = Candidate(top.base, groups[top.labels], top.totals.merged(groups)._replace(inner=inner))
         # Chance ties gain little, and the next resolution would only add more of them.
-        steps = 2 if found and gain < SLIGHT else 1
-        return _Descent(level, top, [*found, *[top] * steps][: len(ladder)], [*gains, gain])
+        steps = 2 if len(found) > 1 and gain < SLIGHT else 1
+        return _Descent(level, top, [*found, *[top] * steps][: len(ladder)])
 
     def done(descent: _Descent) -> bool:
         return descent.level.entries <= SMALL_ENTRIES or len(descent.found) == len(ladder)
@@ -140,11 +154,11 @@ def _descend(start: _Descent, ladder: list[float], seeds: list[int], runner: Run
 
 
 def _merge(
-    level: Level, resolution: float, seed: int, least_gain: float, runner: Runner
+    level: Level, resolution: float, seed: int, least_gain: float, enough: float, runner: Runner
 ) -> tuple[float, tuple[Level, Ids, Floats]]:
     """The gain; the next level, each node's place in it, and its nodes' inner weights."""
     alone = np.arange(level.nodes, dtype=np.int32)
-    labels, gain = move(level, alone, resolution, seed, runner, enough=ENOUGH * level.weight)
+    labels, gain = move(level, alone, resolution, seed, runner, enough=enough * level.weight)
     gain /= level.weight
     if gain <= least_gain:
         return gain, (level, NO_IDS, np.empty(0))
