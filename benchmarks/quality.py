@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import scores
 import table
 import unseen
+from ablation import ablation
 from table import Line
 
 import mesograph as mg
@@ -80,6 +81,27 @@ def labelled(seeds, quick):
     )
 
 
+def real(seeds, quick):
+    """Every side reads the weights. The peers read no direction."""
+    rows = []
+    for graph, directed in unseen.labelled()[: 2 if quick else None]:
+        edges, truth = pq.read_table(graph.edges), pq.read_table(graph.truth)
+        truth = truth.filter(
+            pc.is_in(truth["node"], pa.chunked_array(edges["source"].chunks + edges["target"].chunks))
+        )
+        ours, best = scores.default_and_best(truth, mg.communities(edges, directed=directed))
+        leiden, infomap = (scores.ami(truth, peer_nodes(peer, edges, 0)) for peer in ("Leiden", "Infomap"))
+        rows.append((ours, leiden, infomap, best))
+        yield beside_both(graph.name, rows[-1][:3], "at most 0.05 below Leiden", leiden - 0.05)
+    *means, best = np.mean(rows, axis=0)
+    for work, half in (("first", rows[::2]), ("second", rows[1::2])):
+        yield beside_both(f"the {work} half of those", np.mean(half, axis=0)[:3])._replace(
+            target="", met=None
+        )
+    yield beside_both(f"all {len(rows)}", means, "0.545", 0.545)
+    yield Line("AMI, their best scale listed", f"{best:.3f}", target="0.58", met=best >= 0.58)
+
+
 def others(seeds, quick):
     def ego(name):
         circles = pq.read_table(inputs.public(name).truth).to_pandas()
@@ -95,7 +117,7 @@ def others(seeds, quick):
     kinds["the six ego networks, each node in its largest circle"] = mean_amis(map(ego, inputs.EGO_NETWORKS))
     for work, amis in kinds.items():
         yield beside_both(work, amis)._replace(target="", met=None)
-    yield beside_both("the mean of those four kinds", np.mean(list(kinds.values()), axis=0))
+    yield beside_both("the mean of those five kinds", np.mean(list(kinds.values()), axis=0))
 
 
 def planted(seeds, quick):
@@ -200,7 +222,7 @@ def previous(seeds, quick):
 
 ROWS = {
     row.__name__.replace("_", "-"): row
-    for row in (labelled, others, planted, two_levels, chance, modularity, previous)
+    for row in (labelled, real, others, planted, two_levels, chance, modularity, previous, ablation)
 }
 
 

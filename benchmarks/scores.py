@@ -39,6 +39,14 @@ def ami(truth, nodes, truth_column="community", column="community"):
     return partition_scores(labels_of(truth, ids, truth_column), labels_of(nodes, ids, column)).ami
 
 
+def default_and_best(truth, result):
+    """The AMI of the recommended scale, and of the best one listed."""
+    nodes = result.arrow("nodes")
+    truth = truth.filter(pc.is_in(truth["node"].cast(nodes["node"].type), nodes["node"]))
+    amis = [ami(truth, nodes, column=f"scale_{scale['scale']}") for scale in result.summary["scales"]]
+    return amis[result.summary["recommended_scale"] - 1], max(amis)
+
+
 def eigenpairs(edges, out):
     """The eigenvalues of an embedding, and its largest residual relative to the largest of them."""
     embedding = pq.read_table(out / "embedding.parquet")

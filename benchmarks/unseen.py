@@ -1,5 +1,8 @@
 """Labelled graphs that Mesograph did not make. A seed picks their size, density and mixing."""
 
+import csv
+
+import inputs
 import networkit as nk
 import numpy as np
 import pyarrow as pa
@@ -46,7 +49,36 @@ def neighbours(nodes, degree, chance):
     return np.column_stack(kneighbors_graph(points, degree // 2 + 2).nonzero()), labels
 
 
-KINDS = {"LFR graphs": lfr, "block models": blocks, "nearest-neighbour graphs": neighbours}
+def plane(nodes, degree, chance):
+    """A few large clouds on a grid in the plane, which are smooth inside."""
+    grid = np.array(list(np.ndindex(int(chance.integers(2, 5)), int(chance.integers(1, 3)))))
+    centres = chance.uniform(5, 9) * grid
+    points, labels = make_blobs(nodes, centers=centres, random_state=chance.integers(1 << 30))
+    return np.column_stack(kneighbors_graph(points, degree // 2 + 7).nonzero()), labels
+
+
+KINDS = {
+    "LFR graphs": lfr,
+    "block models": blocks,
+    "nearest-neighbour graphs": neighbours,
+    "clouds in the plane": plane,
+}
+
+
+def labelled(truth="partition"):
+    """The public graphs with that kind of truth, each with whether it is directed."""
+    folder = inputs.DATA / "labelled"
+    if not folder.exists():
+        raise inputs.MissingDataError("labelled/ is not in MESOGRAPH_DATA")
+    rows = csv.DictReader((folder / "INDEX.tsv").read_text().splitlines(), delimiter="\t")
+    return [
+        (
+            inputs.Input(name := row["name"], folder / f"{name}.parquet", folder / f"{name}.truth.parquet"),
+            row["directed"] == "True",
+        )
+        for row in rows
+        if row["truth"] == truth
+    ]
 
 
 def draw(kind, seed):

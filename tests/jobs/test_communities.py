@@ -86,6 +86,42 @@ def test_clouds_of_points_are_not_cut_into_patches():
     assert adjusted_rand_score(cloud, table(found)["community"]) > 0.9
 
 
+@pytest.mark.parametrize("distance", [6, 12])
+def test_a_gap_marks_clouds_that_are_too_large_for_any_resolution(distance):
+    points, cloud = make_blobs(4000, centers=[[0, 0], [distance, 0]], random_state=3)
+    found = mg.communities(kneighbors_graph(points, 10))
+    assert found.summary["scales"][0]["evidence"] == "eigengap"
+    assert adjusted_rand_score(cloud, table(found)["community"]) > 0.98
+
+
+@pytest.mark.parametrize("size", [60, 250])
+def test_a_large_clique_beside_small_groups_is_whole_at_every_scale(size):
+    graph = nx.disjoint_union(nx.planted_partition_graph(150, 6, 1, 0.002, seed=0), nx.complete_graph(size))
+    graph.add_edges_from((node, 900 + node) for node in range(5))
+    result = mg.communities(nx.Graph(graph.edges))
+    assert (table(result).filter(like="scale_")[900:].nunique() == 1).all()
+    assert frozenset(range(900, 900 + size)) in groups(result)
+
+
+def test_light_ties_do_not_outvote_heavy_ones():
+    graph = nx.complete_graph(range(0, 240, 2))
+    nx.set_edge_attributes(graph, 1 / 120, "weight")
+    graph.add_edges_from(nx.ring_of_cliques(60, 4).edges, weight=1)
+    assert groups(mg.communities(graph)) == {frozenset(range(first, first + 4)) for first in range(0, 240, 4)}
+
+
+def test_small_random_components_stay_whole():
+    parts = [nx.connected_watts_strogatz_graph(9 + seed % 8, 4, 1, seed=seed) for seed in range(40)]
+    graph = nx.disjoint_union_all(parts)
+    assert groups(mg.communities(graph)) == set(map(frozenset, nx.connected_components(graph)))
+
+
+def test_a_tree_is_divided_but_not_significant():
+    summary = mg.communities(nx.random_labeled_tree(1500, seed=0)).summary
+    assert not summary["significant"]
+    assert summary["modularity"] > 0.8
+
+
 def test_a_co_authorship_graph_has_groups_and_the_fields_above_them():
     result = mg.communities(data_file("graphs/cond-mat-2005.parquet"))
     nodes, summary = table(result), result.summary

@@ -1,10 +1,10 @@
 """The scales that a graph has, with nothing to tune.
 
 A community is what explains the edges better than chance does, and what another search finds again. The graph
-is searched once at each of many resolutions. A partition is worth what it explains, times the cube of its
-agreement with the searches on either side of it. The one of most worth is recommended, and the next best that
-are unlike it are the other scales. It is significant if it explains more than it costs to write down. Where
-searches agree on nothing, or find nothing significant, the spectrum is asked, which needs no luck.
+is searched once at each of many resolutions. A partition is worth what it explains, divided by how much the
+searches on either side of it disagree. The one of most worth is recommended, and the next best that are
+unlike it are the other scales. It is significant if it explains more than it costs to write down. Where the
+searches disagree or find nothing significant, the spectrum is asked, since a gap does not depend on luck.
 """
 
 from functools import partial
@@ -82,8 +82,9 @@ def _search(
         found = _nested(regional, found, seed, runner)
     if (agreement := _agreement(found)) < choice.FIRM:
         note = (
-            f"Searches with other seeds agree with these communities only to {agreement:.2f}, as when a "
-            "smooth region is cut into patches. --stability shows which are firm."
+            f"Other searches agree with these communities to {agreement:.2f}. Their boundaries are "
+            "uncertain, as in most large graphs, or arbitrary, as in a smooth region. "
+            "--stability shows which are firm."
         )
         return found._replace(notes=(note,))
     return found

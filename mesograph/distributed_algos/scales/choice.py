@@ -17,7 +17,8 @@ from mesograph.engine.runner import Held, Runner
 
 # A partition is worth what it explains, divided by its disagreement plus this. Cutting a smooth region into
 # patches explains ever more, so groups that every search finds must count for much more than those.
-SLACK = 0.25
+SLACK = 0.2
+SMOOTHING = (0.25, 0.5, 0.25)
 FIRM = 0.8  # below this agreement, the best partition may be made of patches
 FOUND_AGAIN = 0.5  # the agreement that a finer scale must have
 UNLIKE = 0.75  # of its agreement: a further scale's Jaccard index with each one listed is under this
@@ -91,7 +92,9 @@ class Ranking:
         self.jaccard = [(a + b) / 2 for a, b in zip([coarser[0], *finer], [*coarser, finer[-1]], strict=True)]
         self.agreement = np.array(list(map(_mean, self.jaccard, self.totals, strict=True)))
         self.explained = np.array([explained(each, regional.moments) for each in self.totals])
-        self.worth = self.explained / (1 - self.agreement + SLACK)
+        # Two searches can agree by luck, so the candidates on either side have a say.
+        smoothed = np.convolve(np.pad(self.agreement, 1, "edge"), SMOOTHING, "valid")
+        self.worth = self.explained / (1 - smoothed + SLACK)
 
     def doubtful(self) -> range:
         """The candidates around the one that explains most, if they may disagree only for being rough."""

@@ -9,7 +9,7 @@ from mesograph.distributed_algos.arrays import Flags, Ids
 from mesograph.distributed_algos.leiden.contraction import contract
 from mesograph.distributed_algos.leiden.count import natural_resolution
 from mesograph.distributed_algos.leiden.moves import move
-from mesograph.distributed_algos.leiden.optimiser import connected
+from mesograph.distributed_algos.leiden.optimiser import connected, cycle
 from mesograph.distributed_algos.partitions.profile import intersection, parents
 from mesograph.distributed_algos.scales.description import Fit, tally
 from mesograph.distributed_algos.scales.judging import ODDS, polished
@@ -53,6 +53,9 @@ def _inside(regional: Regions, coarse: Ids, fine: Ids, fresh: bool, seed: int, r
     strays = None if fresh else parents(fine, coarse)[fine] != coarse
     labels = polished(inner, intersection(coarse, fine), seed, runner, strays)
     fit = Fit(tally(inner, labels, runner), inner.moments)
+    if fresh and fit.saving().sum() > 0:  # then the model holds, and says which resolution suits
+        resolution = natural_resolution(inner.level, labels, runner)
+        labels = connected(inner.level, cycle(inner.level, labels, resolution, seed, runner), runner)
     return mixed((fit.inner > fit.expected)[coarse], labels, coarse)
 
 
