@@ -113,3 +113,10 @@ def test_an_attribute_with_no_bearing_marks_nothing():
             graph, dict(enumerate(random.integers(values, size=1000).astype(str))), f"{values}"
         )
     assert mg.score(graph, np.arange(1000) // 10).arrow("profiles").num_rows == 0
+
+
+def test_a_community_that_reaches_into_a_tiny_component_is_sizeable():
+    graph = nx.path_graph(200)
+    graph.add_nodes_from([200, 201])
+    summary = mg.score(graph, [0] * 201 + [1]).summary
+    assert (summary["sizeable_communities"], summary["tiny_components"]["communities"]) == (1, 1)
