@@ -100,7 +100,8 @@ def _tiny_components(component: Ids, labels: Ids) -> dict[str, int]:
     return {
         "components": int(np.count_nonzero(np.bincount(component[tiny]))),
         "nodes": int(tiny.sum()),
-        "communities": int(np.count_nonzero(np.bincount(labels[tiny]))),
+        # One that a user gave may reach into a sizeable component too.
+        "communities": int(labels.max() + 1 - np.count_nonzero(np.bincount(labels[~tiny]))),
     }
 
 
