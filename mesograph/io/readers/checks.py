@@ -18,8 +18,10 @@ from mesograph.io.readers.window import Window
 
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 # How missing ids are written among integers, and how pandas, R and Java write integers held as floats.
-MISSING = r"(?i:|na|n/a|-?nan|<na>|null|none|nil|missing|\\N|#.*[!?A]|[-.?])"
+MISSING = r"(?i:|na|n/a|-?nan|-?inf|<na>|null|none|nil|missing|\\N|#.*[!?A]|[-.?])"
 FLOAT_ID = r"-?(0|[1-9]\d*)\.0+|-?\d(\.\d+)?[eE]\+\d\d|-?\d\.\d+E\d+"
+ANY_DIGITS = r"[\p{Nd}\p{Zs}]+"  # such as full-width ones, or those beside a no-break space
+EXCEL_ROUNDS_FROM = 1e11
 PLAIN_ID = r"0|-?[1-9]\d*"
 INEXACT = "id{s} that no exact integer spells", f"Store the ids as integers or text. {FEATURES_REMEDY}"
 DROP_OR_FILL = "Drop those rows, or fill them in."
@@ -122,12 +124,13 @@ def integers(column: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Flags, Flag
         with suppress(Unfit):
             return as_ids(column, kind), missing, inexact
     missing, floats = missing | spelt(column, MISSING), spelt(column, FLOAT_ID)
-    as_ids(column.filter(as_arrow(~missing & ~floats)), kind)
+    inexact = spelt(column, ANY_DIGITS) & ~spelt(column, "[[:ascii:]]*")
+    as_ids(column.filter(as_arrow(~missing & ~floats & ~inexact)), kind)
     pointed = column.filter(as_arrow(floats))
     values = as_numpy(pointed.cast(pa.float64()))
     if (values != np.floor(values)).any():
         raise Unfit
-    inexact[floats] = _is_inexact(values) | spelt(pointed, r".*E\+.*")  # as Excel rounds long numbers
+    inexact[floats] = _is_inexact(values) | (spelt(pointed, r".*E\+.*") & (values >= EXCEL_ROUNDS_FROM))
     if missing.any() or inexact.any():
         return column, missing, inexact
     whole = as_arrow(values.astype(np.int64)).cast(column.type)

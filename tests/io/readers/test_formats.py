@@ -31,9 +31,7 @@ def dumps(document):
 
 
 def apoc(path):
-    edges = [
-        {"start": {"id": a}, "end": {"id": b}, "properties": {"weight": w}} for a, b, w in ROWS
-    ]
+    edges = [{"start": {"id": a}, "end": {"id": b}, "properties": {"weight": w}} for a, b, w in ROWS]
     path.write_text("\n".join(map(json.dumps, [{"type": "node", "id": 0}, *edges])))
 
 
@@ -73,6 +71,7 @@ TEXTS = {
     "general.mtx": "%%MatrixMarket matrix coordinate real general\n4 4 4\n2 1 7.5\n1 2 7.5\n3 2 9\n2 3 9\n",
     "g.graph": "% weighted\n4 2 1\n2 7.5\n1 7.5 3 9\n2 9\n\n",
     "node-weights.metis": "4 2 011 2\n5 5 2 7.5\n5 5 1 7.5 3 9\n5 5 2 9\n5 5\n",
+    "returns.mtx": "%%MatrixMarket matrix coordinate real symmetric\r\n4 4 2\r\n2 1 7.5\r3 2 9\r\n",
     "g.col": "c edges\np edge 4 2\ne 1 2 7.5\ne 2 3 9\n",
     "edges.net": '*Vertices 4\n1 "a b" 0.1\n*Arcs\n*Edges\n1 2 7.5 c Blue\n% so far\n2 3 9\n',
     "matrix.net": "*Network n\n*Vertices 4\n*Matrix\n0 7.5 0 0\n7.5 0 9 0\n0 9 0 0\n0 0 0 0\n",

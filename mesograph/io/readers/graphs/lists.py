@@ -73,14 +73,14 @@ def parse_metis(file: File, options: InputOptions) -> Network:
     sized, node_weights, weighted = map(int, (header[3] or "").zfill(3))
     place = words.place - sized - node_weights * int(header[4] or 1)
     neighbour = (place >= 0) & (place % (1 + weighted) == 0)
-    sources, targets = words.line[neighbour], words.numbers(neighbour) - 1
-    listed = len(sources) + (sources == targets).sum()
+    sources, numbers = words.line[neighbour], words.numbers(neighbour)
+    listed = len(sources) + (sources + 1 == numbers).sum()
     if 2 * int(header[2]) not in (listed, len(sources)) or words.line.max(initial=-1) >= len(nodes):
         raise ValueError(
             f"it declares {len(nodes):,} nodes and {int(header[2]):,} edges, and lists {len(sources):,} "
             f"neighbours in {words.line.max(initial=-1) + 1:,} lines. {remedy}"
         )
-    targets = places(targets + 1, len(nodes))
+    targets = places(numbers, len(nodes))
     if not np.array_equal(np.sort(sources << 32 | targets), np.sort(targets << 32 | sources)):
         raise ValueError(f"some node does not list a neighbour that lists it. {remedy}")
     if weighted and not np.array_equal(words.line[(place >= 0) & ~neighbour], sources):

@@ -22,10 +22,11 @@ def parse_matrix_market(file: File, options: InputOptions) -> Network:
     if not (banner := BANNER.match(content)):
         raise ValueError("its first line must start with %%MatrixMarket.")
     # SciPy stops a number at the first character that it does not expect, and keeps what it has.
-    body = content[banner.end() :].translate(bytes.maketrans(b"dD", b"ee"))  # Fortran's exponents
-    if stray := body.translate(None, b"0123456789+-.eE \t\r\n"):
+    body = content[banner.end() :]
+    if stray := body.translate(None, b"0123456789+-.dDeE \t\r\n"):
         line = body[body.rfind(b"\n", 0, body.index(stray[:1])) + 1 :][:80].splitlines()[0]
         raise ValueError(f"the line {line.decode(errors='replace')!r} holds more than numbers.")
+    body = body.translate(bytes.maketrans(b"dD\r", b"ee\n"))  # Fortran's exponents, and any line ends
     kind = banner[1].lower().replace(b"integer", b"real")
     content = b"%%MatrixMarket" + kind + b"\n" + body + b"\n"
     height, width, entries, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(content))

@@ -29,7 +29,7 @@ from mesograph.io.readers.text.header import (
 from mesograph.options import InputOptions
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-INTEGER = re.compile(rf"-?\d+|{FLOAT_ID}|{MISSING}")
+INTEGER = re.compile(rf"-?\d+\s?|{FLOAT_ID}|{MISSING}")
 # How KONECT and SNAP declare the kind of graph.
 DECLARATION = re.compile(r"%\s*(sym|asym|bip)\b|#\s*(Directed|Undirected) (?:\w+ )?(?:graph|network)\b")
 BLANK = re.compile(r'[ \t,;"]*|sep=.')  # Excel writes both
