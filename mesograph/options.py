@@ -37,6 +37,8 @@ class Options(BaseModel):
 
 
 class InputOptions(Options):
+    """How the edges are read."""
+
     source: str | int | None = Field(
         None, description="The first node's column: its name, or position from 0."
     )

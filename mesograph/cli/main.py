@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
     with _stopping_on_signals() as heard:
         try:
-            _application(arguments[0] if arguments else None)(list(arguments), prog_name="mesograph")
+            application(arguments[0] if arguments else None)(list(arguments), prog_name="mesograph")
         except (Exception, SystemExit, KeyboardInterrupt) as ending:
             if heard:
                 print(f"Stopped by {heard[0].name}.", file=sys.stderr)
@@ -65,8 +65,9 @@ def _report(error: BaseException) -> int:
     return error.exit_status if isinstance(error, MesographError) else 1
 
 
-def _application(chosen: str | None) -> typer.Typer:
-    application = typer.Typer(
+def application(chosen: str | None = None) -> typer.Typer:
+    """Every command or, to import less, only the chosen one."""
+    commands = typer.Typer(
         help="Communities in big graphs, at every scale, on Dask.",
         no_args_is_help=True,
         add_completion=False,
@@ -74,14 +75,14 @@ def _application(chosen: str | None) -> typer.Typer:
         pretty_exceptions_enable=False,  # they would print local variables, credentials among them
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    application.callback()(_root)
+    commands.callback()(_root)
     names = [*PURPOSES, *OTHER_COMMANDS]
     for name in [chosen] if chosen in names else names:
         if name in PURPOSES:
-            application.command(name, help=PURPOSES[name])(job_command(name))
+            commands.command(name, help=PURPOSES[name])(job_command(name))
         else:
-            application.command(name)(import_module(f"mesograph.cli.{name}").command)
-    return application
+            commands.command(name)(import_module(f"mesograph.cli.{name}").command)
+    return commands
 
 
 def _show_version(asked: bool) -> None:

@@ -144,6 +144,31 @@ TABLES: dict[str, dict[str, Column]] = {
 }
 TABLES["coarser_memberships"] = TABLES["memberships"]
 
+_PARTITIONS = "From `communities`, `overlap` and `score`"
+CONTENTS = {
+    "nodes": "From `communities`, `overlap`, `score` and `stats`. It has a row for every node.",
+    "communities": f"{_PARTITIONS}. It has a row for each community at each scale. Communities are numbered "
+    "from 0, largest first, except where `--previous` or `score` keeps ids. For `overlap`, weights and "
+    "conductance are those of the primary communities.",
+    "community_edges": f"{_PARTITIONS}. It has a row for each pair of communities that an edge joins, so "
+    "that the weights of a scale add up to the graph's.",
+    "profiles": f"{_PARTITIONS}, where the nodes have attributes. It has a row for each value that marks a "
+    "community out, the strongest first.",
+    "changes": "From a job with `--previous`. It says what became of each community.",
+    "degrees": "From every job. It has a row for each degree that occurs.",
+    "density": "From any job that estimated the spectral density.",
+    "spectrum": "From `spectrum`, and any job that solved for eigenvalues. It has a row for each of them.",
+    "embedding": "From `spectrum`. It has a row for each node that was solved for. The `--bottom` vectors "
+    "come last.",
+    "anticommunities": "From `spectrum`, where a significant gap lies among the negative eigenvalues.",
+    "memberships": "From `overlap`. It has a row for each membership that counts, at the recommended scale, "
+    "or at each of `--levels`.",
+    "coarser_memberships": "From `overlap` without `--levels`, where it lists several scales. It has the "
+    "memberships at those that are not recommended.",
+    "links": "From `overlap`. It has a row for each edge, at the recommended scale, or each of `--levels`.",
+    "coupling": "From `overlap`. It has a row for each pair of communities whose links meet, in both orders.",
+}
+
 
 def declaration(table: str, column: str) -> Column | None:
     return TABLES.get(table, {}).get(re.sub(r"\d+$", "N", column))
