@@ -23,6 +23,8 @@ lazy from mesograph.io.subgraph import cut_fields, kept_nodes, wanted_nodes
 
 
 class Graph(NamedTuple):
+    """What `read_graph` returns, for any job to run on. Its `summary` has the counts of nodes and edges."""
+
     structure: BlockGraph
     names: list[Held[pa.Table]]  # for each block, a row for each node: `node`, and maybe `side` and `label`
     component: Ids  # each node's weak component, largest first

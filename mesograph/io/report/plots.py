@@ -130,7 +130,7 @@ class Plots:
         return figure
 
     def community_graph(self, scale: int | None = None, ax: Axes | None = None) -> Figure:
-        """The largest communities and their strongest ties, by default at `drawn_scale`."""
+        """The largest communities and their strongest ties, by default at a scale that shows most nodes."""
         scale = scale_number(self.result, scale or self.drawn_scale)
         layout = self.drawn(scale)
         figure, axes = self._canvas("community_graph", ax, WIDE if len(layout.size) > 8 else (WIDE[0], 2.8))

@@ -20,6 +20,8 @@ lazy from mesograph.io.sparse_array import sparse_row_blocks
 
 
 class LineGraph(NamedTuple):
+    """What `line_graph` returns: a weighted graph that has a node for each link of the input."""
+
     blocks: list[Held[Csr]]
     bounds: Counts  # of the blocks' rows
     names: list[Held[pa.Table]]
