@@ -62,8 +62,12 @@ def test_the_summary_tells_sizeable_communities_from_tiny_components(run):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_each_job_prints_a_short_summary_unless_quiet(run, job):
-    assert 3 <= len(run(f"{job} edges.parquet loud")[1].splitlines()) <= 10
-    assert run(f"{job} edges.parquet quiet --quiet") == (0, "", "")
+    command = f"{job} edges.parquet"
+    if job == "score":
+        run("communities edges.parquet labels")
+        command += " labels"
+    assert 3 <= len(run(f"{command} loud")[1].splitlines()) <= 10
+    assert run(f"{command} quiet --quiet") == (0, "", "")
 
 
 def test_a_terminal_gets_bars(run, monkeypatch):
@@ -192,7 +196,7 @@ def test_help_has_every_option(run, job):
     status, out, _ = run(f"{job} --help")
     assert status == 0
     for model in (JOBS[job], InputOptions, RunOptions):
-        assert all(flag(name) in out for name in model.model_fields)
+        assert all(flag(name) in out for name in model.model_fields if name != "labels")  # an argument
 
 
 def test_help_loads_no_heavy_library():
