@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack
 from unittest.mock import patch
 
+import inputs
 import networkx as nx
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ WITHOUT = {
     "the spectrum where nothing is significant": {"auto._with_spectrum": lambda found, *_: found},
     "keeping coarser communities whole": {"choice.DOUBT": 0},
     "`DOUBT`": {"choice.DOUBT": 1},
-    "refining doubtful candidates": {"choice.Ranking.doubtful": lambda _: range(0)},
+    "the search from the nodes after a rough descent": {"choice.SMALL_ENTRIES": np.inf},
     "polishing": {"judging.REFITS": 0},
     "`FOUND_AGAIN`": {"choice.FOUND_AGAIN": 0},
     "`UNLIKE`": {"choice.UNLIKE": 1},
@@ -62,29 +63,32 @@ def _kinds(seed, quick):
         graph = mg.generate("lfr", nodes=nodes // 10 if quick else nodes, degree=20, seed=seed, **shape)
         return graph.edges, graph.truth, False
 
+    seven = map(inputs.public, unseen.SEVEN[: 1 if quick else None])
     labelled = unseen.labelled()[: 1 if quick else None]
     return {
         "labelled": [(each.edges, pq.read_table(each.truth), directed) for each, directed in labelled],
+        "seven": [(each.edges, pq.read_table(each.truth), False) for each in seven],
         "clouds": drawn("clouds in the plane"),
         "block models": drawn("block models"),
         "cliques": [(*_small_groups(*shape), False) for shape in ((3, 3), (5, 40), (4, 25))],
-        "planted": [planted(50_000, max_size=100), planted(12_000, min_size=10, max_size=1000, mixing=0.45)],
+        "planted": [planted(50_000, max_size=100), planted(10_000, min_size=100, max_size=1000, mixing=0.6)],
     }
 
 
 def _measure(kinds):
-    figures = {}
+    figures, significant = {}, []
     for kind, cases in kinds.items():
         found, began = [], time.process_time()
         for edges, truth, directed in cases:
-            result = mg.communities(edges, directed=directed, threads=1)
+            result = mg.communities(edges, directed=directed, unweighted=kind == "seven", threads=1)
+            significant.append(result.summary["significant"])
             found.append((*scores.default_and_best(truth, result), len(result.summary["scales"])))
         figures[kind], best, listed = np.mean(found, axis=0)
         if kind == "labelled":
             figures["best scale"] = best
         if kind == "planted":
             figures |= {"scales of planted": listed, "seconds": time.process_time() - began}
-    return figures
+    return figures | {"share significant": np.mean(significant)}
 
 
 def ablation(seeds, quick):

@@ -21,7 +21,6 @@ from table import Line
 
 import mesograph as mg
 
-LABELLED = ["karate", "dolphins", "football", "polbooks", "polblogs", "email-Eu-core", "cora"]
 # Table 1 of the line-graph paper.
 PUBLISHED = {
     "karate": 0.416,
@@ -72,7 +71,7 @@ def beside_both(work, amis, target="no worse than either", least=None):
 
 def labelled(seeds, quick):
     everywhere = []
-    for name in LABELLED[: 2 if quick else None]:
+    for name in unseen.SEVEN[: 2 if quick else None]:
         edges, truth = simple(name), pq.read_table(inputs.public(name).truth)
         everywhere.append(amis := mean_amis((edges, truth, seed) for seed in seeds))
         yield beside_both(name, amis, "at most 0.03 below Leiden", amis[1] - 0.03)

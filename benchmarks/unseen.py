@@ -9,6 +9,8 @@ import pyarrow as pa
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import kneighbors_graph
 
+SEVEN = ["karate", "dolphins", "football", "polbooks", "polblogs", "email-Eu-core", "cora"]
+
 
 def lfr(nodes, degree, chance):
     """NetworKit's generator."""

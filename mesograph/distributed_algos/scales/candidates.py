@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids
-from mesograph.distributed_algos.graph.components import largest_first
 from mesograph.distributed_algos.leiden.contraction import contract
 from mesograph.distributed_algos.leiden.level import NO_IDS, Level, inner_weights
 from mesograph.distributed_algos.leiden.moves import move
 from mesograph.distributed_algos.leiden.optimiser import ENOUGH_FIRST, connected, cycle, first_cycle, numbered
-from mesograph.distributed_algos.scales.description import Totals, node_totals, tally
+from mesograph.distributed_algos.scales.description import Totals, node_totals
 from mesograph.distributed_algos.scales.judging import ENOUGH
 from mesograph.distributed_algos.scales.regions import Regions
 from mesograph.distributed_algos.scales.scale import DISTINCT
@@ -36,7 +35,6 @@ class Candidate(NamedTuple):
 
 class Candidates(NamedTuple):
     partitions: list[Candidate]  # fine to coarse
-    resolutions: list[float]
     bases: list[Ids]  # each gives a group for every node
 
 
@@ -69,24 +67,7 @@ def find_candidates(regional: Regions, seed: int, runner: Runner) -> Candidates:
         return runner.map(_search, *zip(*rows, strict=True)) if rows else []
 
     made.update(zip(left, runner.once(search_the_rest), strict=True))
-    return Candidates([made[index] for index in range(len(ladder))], ladder, bases)
-
-
-def refined(regional: Regions, candidates: Candidates, which: range, seed: int, runner: Runner) -> Candidates:
-    """Let single nodes move in these candidates. A descent moves only the groups of its first step."""
-    level, partitions, bases = regional.level, list(candidates.partitions), list(candidates.bases)
-
-    def moved(at: int) -> tuple[Ids, Totals]:
-        start, resolution = partitions[at].labels[bases[partitions[at].base]], candidates.resolutions[at]
-        labels = move(level, start, resolution, seed + at, runner, enough=ENOUGH * level.weight).labels
-        labels = largest_first(labels)
-        return labels, tally(regional, labels, runner)
-
-    for at in which:
-        labels, totals = runner.once(partial(moved, at))
-        partitions[at] = Candidate(len(bases), np.arange(len(totals.size), dtype=np.int32), totals)
-        bases.append(labels)
-    return Candidates(partitions, candidates.resolutions, bases)
+    return Candidates([made[index] for index in range(len(ladder))], bases)
 
 
 def _search(level: Level, top: Held[Candidate], resolution: float, seed: int) -> Candidate:

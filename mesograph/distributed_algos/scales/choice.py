@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
-from mesograph.distributed_algos.partitions.profile import intersection
-from mesograph.distributed_algos.scales.candidates import SMALL_ENTRIES, Candidates, find_candidates, refined
+from mesograph.distributed_algos.leiden.count import natural_resolution
+from mesograph.distributed_algos.leiden.level import Level, quality
+from mesograph.distributed_algos.leiden.optimiser import optimise
+from mesograph.distributed_algos.partitions.profile import intersection, likeness
+from mesograph.distributed_algos.scales.candidates import SMALL_ENTRIES, Candidates, find_candidates
 from mesograph.distributed_algos.scales.description import Fit, Totals
 from mesograph.distributed_algos.scales.judging import Verdict, settled
 from mesograph.distributed_algos.scales.regions import Moments, Regions, label_of_groups, mixed
-from mesograph.distributed_algos.scales.scale import DISTINCT, Scale
+from mesograph.distributed_algos.scales.scale import DISTINCT, Scale, ratio
 from mesograph.distributed_algos.scales.slow_modes import MOST_GROUPS, at_the_last_gap
 from mesograph.engine.runner import Held, Runner
 
@@ -23,6 +26,7 @@ FIRM = 0.8  # below this agreement, the best partition may be made of patches
 FOUND_AGAIN = 0.5  # the agreement that a finer scale must have
 UNLIKE = 0.75  # of its agreement: a further scale's Jaccard index with each one listed is under this
 MOST_SCALES = 6
+ROUGH = 0.9  # of its modularity once polished: a candidate with less came from a descent that went astray
 DOUBT = 0.9  # what is left of a community's worth when it comes from a resolution other than the best
 ROUNDING, TINY = 1e-6, 1e-300
 
@@ -46,22 +50,42 @@ def recommended(
     """At most so many scales, coarse to fine, and the position of the best. Only that one is polished."""
 
     def chosen() -> tuple[list[Scale], int]:
-        candidates = find_candidates(regional, seed, runner)
-        ranking = Ranking(regional, candidates, runner)
-        if regional.level.entries > SMALL_ENTRIES and (doubtful := ranking.doubtful()):
-            ranking = Ranking(regional, refined(regional, candidates, doubtful, seed, runner), runner)
+        ranking = Ranking(regional, find_candidates(regional, seed, runner), runner)
         scales, best = ranking.scales(most)
-        if spectrum and (marked := ranking.by_spectrum()):
-            finer = [scale for scale in scales if scale.count >= DISTINCT * marked.count]
-            return [marked, *finer][:most], 0
-        return scales, best
+        marked = ranking.by_spectrum() if spectrum else None
+        return _around(marked, scales, most) if marked else (scales, best)
 
     scales, best = runner.once(chosen)
     runner.tell("polishing")
-    settle = partial(settled, regional, scales[best].labels, seed)
-    labels, verdict = runner.once(partial(runner.drive, settle, regional.level.entries))
-    scales[best] = Scale(labels, scales[best].evidence | {"description_length": verdict.saving})
+    level, rough = regional.level, scales[best]
+    labels, verdict = runner.once(
+        partial(runner.drive, partial(settled, regional, rough.labels, seed), level.entries)
+    )
+    evidence = rough.evidence
+    if level.entries > SMALL_ENTRIES and (
+        not verdict.significant or _was_rough(level, rough.labels, labels, runner)
+    ):
+        # A descent locks in noise where communities are large and faint, so one search starts from the nodes.
+        resolution = natural_resolution(level, labels, runner) if verdict.significant else 1.0
+        again = runner.once(partial(optimise, level, resolution, seed, runner))
+        rival, its_verdict = runner.once(partial(settled, regional, again, seed, runner))
+        evidence = {"agreement": float(np.average(likeness(labels, rival), weights=regional.strength))}
+        if its_verdict.saving > verdict.saving or not labels.max():
+            labels, verdict = rival, its_verdict
+            scales, best = _around(Scale(labels, {}), [each for each in scales if each is not rough], most)
+    scales[best] = Scale(labels, evidence | {"description_length": verdict.saving})
     return scales, best, verdict
+
+
+def _around(best: Scale, scales: list[Scale], most: int) -> tuple[list[Scale], int]:
+    """A new best scale, among those of the others that are unlike it."""
+    others = [scale for scale in scales if ratio(scale.count, best.count) >= DISTINCT][: most - 1]
+    position = sum(scale.count < best.count for scale in others)
+    return [*others[:position], best, *others[position:]], position
+
+
+def _was_rough(level: Level, candidate: Ids, polished: Ids, runner: Runner) -> bool:
+    return quality(level, candidate, 1.0, runner) < ROUGH * quality(level, polished, 1.0, runner)
 
 
 def explained(totals: Totals, moments: Moments) -> float:
@@ -95,13 +119,6 @@ class Ranking:
         # Two searches can agree by luck, so the candidates on either side have a say.
         smoothed = np.convolve(np.pad(self.agreement, 1, "edge"), SMOOTHING, "valid")
         self.worth = self.explained / (1 - smoothed + SLACK)
-
-    def doubtful(self) -> range:
-        """The candidates around the one that explains most, if they may disagree only for being rough."""
-        best, fullest = int(self.worth.argmax()), int(self.explained.argmax())
-        if self.agreement[best] > FOUND_AGAIN and 2 * self.explained[best] > self.explained[fullest]:
-            return range(0)
-        return range(max(fullest - 1, 0), min(fullest + 2, len(self.worth)))
 
     def by_spectrum(self) -> Scale | None:
         """A scale that is coarser than the best candidate and marked by a gap, unless that one is firm."""
