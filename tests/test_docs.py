@@ -2,29 +2,29 @@
 
 A page's `sh` and `python` blocks run in order, in a folder that starts with edges.parquet and truth.parquet.
 Of the shell's lines, those that call `mesograph` are run. Above a block, `<!-- not run -->` has it only
-checked for unknown options, and `<!-- file: NAME -->` saves it as a file. `<!-- data: NAME -->` anywhere
-copies in a public data file.
+checked for unknown options, `<!-- file: NAME -->` saves it as a file, and `<!-- printed -->` says that the
+block before printed it.
 """
 
 import ast
 import re
+import runpy
 import shlex
-import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from graphs import data_file
 
 import mesograph as mg
 from mesograph.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(
-    r"^(?:<!-- (?P<mark>not run|file: \S+) -->\n+)?```(?P<language>\w*)\n(?P<code>.*?)^```$", re.M | re.S
+    r"^(?:<!-- (?P<mark>not run|printed|file: \S+) -->\n+)?```(?P<language>\w*)\n(?P<code>.*?)^```$",
+    re.M | re.S,
 )
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def commands(script):
@@ -38,12 +38,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     graph = mg.generate("lfr", nodes=300, mixing=0.2)
     pq.write_table(graph.edges, "edges.parquet")
     pq.write_table(graph.truth, "truth.parquet")
-    text, names = page.read_text("utf-8"), {}
-    for name in re.findall(r"<!-- data: (\S+) -->", text):
-        shutil.copy(data_file(name), tmp_path)
-    for block in BLOCK.finditer(text):
+    names = {}
+    for block in BLOCK.finditer(page.read_text("utf-8")):
         mark, language, code = block.groups("")
-        if mark.startswith("file: "):
+        printed = capsys.readouterr().out
+        if mark == "printed":
+            assert " ".join(code.split()) in " ".join(printed.split()), printed
+        elif mark.startswith("file: "):
             Path(mark.removeprefix("file: ")).write_text(code, "utf-8")
         elif language == "python":
             tree = ast.parse(code, page.name)
@@ -61,6 +62,11 @@ def test_the_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_says_what_the_code_says():
+    for path, text in runpy.run_path(ROOT / "docs/write_reference.py")["pages"]().items():
+        assert path.read_text("utf-8") == text, "Run `make docs`, and commit docs/reference."
 
 
 def test_a_command_that_is_not_run_is_still_checked():
