@@ -26,7 +26,7 @@ WITHOUT = {
     "`FIRM`": {"choice.FIRM": 2},
     "`WIDE`, at 1.5 for 3": {"slow_modes.WIDE": 1.5},
     "`LOPSIDED`": {"slow_modes.LOPSIDED": 2},
-    "the spectrum where nothing is significant": {"auto._with_spectrum": lambda found, *_: found},
+    "the spectrum where nothing is significant": {"auto.SpectralEvidence.support": lambda *_: {}},
     "keeping coarser communities whole": {"choice.DOUBT": 0},
     "`DOUBT`": {"choice.DOUBT": 1},
     "the search from the nodes after a rough descent": {"choice.SMALL_ENTRIES": np.inf},

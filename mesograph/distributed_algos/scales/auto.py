@@ -19,7 +19,7 @@ from mesograph.distributed_algos.scales import choice
 from mesograph.distributed_algos.scales.choice import recommended
 from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.hierarchy import nested as made_to_nest
-from mesograph.distributed_algos.scales.judging import Verdict, judge, settled
+from mesograph.distributed_algos.scales.judging import judge
 from mesograph.distributed_algos.scales.regions import Regions, component_regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.scales.spectral_evidence import SpectralEvidence
@@ -72,15 +72,17 @@ def _search(
     with runner.stage("communities"):
         regional = component_regions(first_level(graph, "modularity", runner), component, runner)
         scales, best, verdict = recommended(regional, most, seed, runner, spectrum=matrix is not None)
-    found = Scales(scales, best, verdict.significant)
-    if matrix and not verdict.significant:
+    if not verdict.significant:
+        alone = scales[best]
+        if not matrix or alone.count <= component.max() + 1:
+            return Scales([alone], 0, False)
+        # Groups that are too small or faint to pay for their labels can still leave a gap.
         spectral = SpectralEvidence(graph, component, matrix, seed, runner)
-        found = _with_spectrum(found, verdict, regional, spectral)
-    if not found.significant:
-        return found._replace(scales=[found.scales[found.recommended]], recommended=0)
+        gap = spectral.support(alone.count)
+        return Scales([alone._replace(evidence=alone.evidence | gap)], 0, bool(gap), (), spectral.spectra())
     with runner.stage("scales"):
-        found = _nested(regional, found, seed, runner)
-    if (agreement := _agreement(found)) < choice.FIRM:
+        found = _nested(regional, Scales(scales, best, True), seed, runner)
+    if (agreement := scales[best].evidence.get("agreement", 1.0)) < choice.FIRM:
         note = (
             f"Other searches agree with these communities to {agreement:.2f}. Their boundaries are "
             "uncertain, as in most large graphs, or arbitrary, as in a smooth region. "
@@ -88,10 +90,6 @@ def _search(
         )
         return found._replace(notes=(note,))
     return found
-
-
-def _agreement(found: Scales) -> float:
-    return found.scales[found.recommended].evidence.get("agreement", 1.0)
 
 
 def _nested(regional: Regions, found: Scales, seed: int, runner: Runner) -> Scales:
@@ -103,22 +101,6 @@ def _nested(regional: Regions, found: Scales, seed: int, runner: Runner) -> Scal
     by_count = {scale.count: scale for scale in inwards}
     counts = sorted(by_count)
     return found._replace(scales=[by_count[count] for count in counts], recommended=counts.index(best.count))
-
-
-def _with_spectrum(found: Scales, verdict: Verdict, regional: Regions, spectral: SpectralEvidence) -> Scales:
-    """The partition at the widest gap, if it saves more. Searches miss a few large, faint communities."""
-    seed, runner = spectral.seed, spectral.runner
-    for scale in spectral.marked_scales(regional.level, 1.0):
-        with runner.stage("polish"):
-            labels, rival = runner.once(partial(settled, regional, scale.labels, seed, runner))
-        if rival.saving > verdict.saving and labels.max():
-            evidence = scale.evidence | {"description_length": rival.saving}
-            found = Scales([Scale(labels, evidence)], 0, rival.significant)
-    scales = list(found.scales)
-    best = scales[found.recommended]
-    support = spectral.support(best.count)
-    scales[found.recommended] = best._replace(evidence=best.evidence | support)
-    return Scales(scales, found.recommended, found.significant or bool(support), (), spectral.spectra())
 
 
 def _with_count(k: int, seed: int, runner: Runner, graph: BlockGraph, component: Ids) -> Scales:

@@ -135,7 +135,7 @@ def _spectral(
         found = _judged(level, component, Scale(labels, {"requested": k}), runner)
         return found._replace(notes=notes, spectra=spectral.spectra())
 
-    marked = spectral.marked_scales(level, WIDE_GAP, insist=True)
+    marked = spectral.marked_scales(level, WIDE_GAP)
     with runner.stage("communities"):
         labels = whole_where_tied(level, optimise(level, 1.0, seed, runner), component, 1.0, runner)
         plain = Scale(labels, {"multilevel": 1.0})

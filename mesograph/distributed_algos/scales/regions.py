@@ -107,34 +107,9 @@ def _select(level: Level, labels: Ids, runner: Runner, *, inside: bool) -> Level
 
 def _select_links(labels: Held[Ids], inside: bool, block: Held[Any]) -> tuple[Held[Links], int]:
     links = links_of(block)
-    indptr, indices = np.zeros_like(links.indptr), np.empty(len(links.indices), np.int32)
-    weights = np.empty(len(links.weights), np.float32)
-    _copy_links(*links, labels.get(), inside, indptr, indices, weights)
-    count = int(indptr[-1])
-    for array in (indices, weights):
-        array.resize(min(count, len(array)), refcheck=False)
-    return hold(Links(links.first, indptr, indices, weights)), count
-
-
-@kernel
-def _copy_links(
-    first: int,
-    indptr: Counts,
-    indices: Ids,
-    weights: Singles,
-    labels: Ids,
-    inside: bool,
-    kept_indptr: Counts,
-    kept_indices: Ids,
-    kept_weights: Singles,
-) -> None:
-    count = 0
-    for row in range(len(indptr) - 1):
-        own = labels[first + row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            other = indices[np.uint64(entry)]
-            kept_indices[np.uint64(count)] = other
-            if len(weights):
-                kept_weights[np.uint64(count)] = weights[np.uint64(entry)]
-            count += (labels[np.uint64(other)] == own) == inside
-        kept_indptr[row + 1] = count
+    own = np.repeat(labels.get()[links.nodes], np.diff(links.indptr))
+    kept = np.flatnonzero((labels.get()[links.indices] == own) == inside)
+    weights = links.weights[kept] if len(links.weights) else links.weights
+    return hold(Links(links.first, np.searchsorted(kept, links.indptr), links.indices[kept], weights)), len(
+        kept
+    )

@@ -51,12 +51,17 @@ class SpectralEvidence:
     def can_embed(self, count: int) -> bool:
         return count <= WIDEST_EMBEDDING or count * self.graph.nodes <= SMALL_EMBEDDING
 
-    def marked_scales(self, level: Level, least_share: float, *, insist: bool = False) -> list[Scale]:
-        """A partition for each significant gap, widest gap first.
+    def survey(self) -> Density:
+        with self.runner.stage("spectral density"):
+            self.density = estimate_density(self.operator, self.runner, STEPS, self.seed)
+            # An estimate a little above the number of many components only counts those, at great cost.
+            blurred = not self.density.exact and self.components > WIDEST_EMBEDDING
+            least = self.components + blurred * int(_count_error(self.components))
+            self.plateaus = significant_plateaus(self.density, self.chance, least)
+        return self.density
 
-        A gap must have `least_share` of the widest one's width, and be unlike the wider ones.
-        With `insist`, eigenvalues are solved for even if the density shows no gap: it misses narrow ones.
-        """
+    def marked_scales(self, level: Level, least_share: float) -> list[Scale]:
+        """A partition for each significant gap that has that share of the widest's width, widest first."""
 
         def wide(gaps: list[Gap]) -> list[Gap]:
             kept: list[Gap] = []
@@ -66,15 +71,10 @@ class SpectralEvidence:
                     kept.append(gap)
             return kept
 
-        with self.runner.stage("spectral density"):
-            self.density = estimate_density(self.operator, self.runner, STEPS, self.seed)
-            # An estimate a little above the number of many components only counts those, at great cost.
-            blurred = not self.density.exact and self.components > WIDEST_EMBEDDING
-            least = self.components + blurred * int(_count_error(self.components))
-            self.plateaus = significant_plateaus(self.density, self.chance, least)
+        density = self.survey()
         near = [gap.communities for gap in wide(self.plateaus) if self.can_embed(gap.communities)]
-        if self.density.exact or (insist and not self.plateaus):
-            standing_out = int(self.density.count_above(self.chance.bar().levels[0]))
+        if density.exact or not self.plateaus:  # it misses narrow gaps
+            standing_out = int(density.count_above(self.chance.bar().levels[0]))
             near.append(min(max(standing_out, NEAREST_LOOK), FURTHEST_LOOK))
         if near:
             # The density's count is an estimate, so the solve looks further.
@@ -118,15 +118,10 @@ class SpectralEvidence:
 
     def support(self, count: int) -> dict[str, float]:
         """The evidence of the spectrum for a scale of this many communities."""
-        for gap in self.gaps:
-            if gap.significant and gap.communities == count:
-                return {"eigengap": gap.width}
+        exact = self.survey().exact
         for gap in self.plateaus:
-            if self.density is not None and self.density.exact:
-                if gap.communities == count:
-                    return {"eigengap": gap.width}
-            elif _could_be(count, gap.communities):
-                return {"density": gap.width}
+            if gap.communities == count if exact else _could_be(count, gap.communities):
+                return {"eigengap" if exact else "density": gap.width}
         return {}
 
     def spectra(self) -> Spectra:
