@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint bench quality clean
+.PHONY: demo test lint docs bench quality clean
 
 demo: $(VENV)/.has-package
 	$(BIN)/mesograph demo
@@ -18,6 +18,10 @@ lint: $(VENV)/.has-test
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+docs: $(VENV)/.has-docs
+	$(BIN)/python docs/write_reference.py
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs docs/_build
+
 bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
@@ -25,7 +29,7 @@ quality: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/quality.py $(ARGS)
 
 clean:
-	rm -rf .venv dist mesograph-demo
+	rm -rf .venv dist docs/_build mesograph-demo
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Mesograph needs Python 3.15, and $(PYTHON) is %d.%d. Name another with: make demo PYTHON=python3.15" % sys.version_info[:2])'
@@ -35,6 +39,6 @@ $(VENV)/.has-package: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable .
 	touch $@
 
-$(VENV)/.has-test $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/python
+$(VENV)/.has-test $(VENV)/.has-docs $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	touch $@
