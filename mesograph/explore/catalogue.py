@@ -195,7 +195,10 @@ def _named(labelled: bool, communities: Picked) -> pa.Table:
     """Each gets the `names` of its top nodes: their labels where they have one, and else their ids."""
 
     def top(column: str) -> pa.Array:
-        return one_chunk(pc.list_slice(communities.fetch([column])[0], 0, NAMES_EACH))
+        lists = one_chunk(communities.fetch([column])[0])
+        if lists.type.value_type == pa.uuid():  # Arrow cannot slice lists of these
+            lists = type(lists).from_arrays(lists.offsets, ids_text(lists.values))
+        return pc.list_slice(lists, 0, NAMES_EACH)
 
     names = top("top_labels" if labelled else "top_nodes")
     if (labels := names.flatten()).null_count:

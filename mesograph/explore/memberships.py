@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, one_chunk
+from mesograph.distributed_algos.graph.ids import comparable
 from mesograph.explore.scanning import Picked, StoredTable, each, pick, places_of
 from mesograph.explore.text import id_text, parse_id
 
@@ -72,7 +73,8 @@ def _places(nodes: pa.Table, wanted: pa.Table) -> Counts:
     ]
     for side in np.unique(sides[1]):
         rows = np.flatnonzero(sides[1] == side)
-        found = pc.index_in(nodes["node"], one_chunk(wanted["node"].take(as_arrow(rows))))
+        asked = one_chunk(comparable(wanted["node"].take(as_arrow(rows))))
+        found = pc.index_in(comparable(nodes["node"]), asked)
         hits = places_of(found.is_valid())
         hits = hits[sides[0][hits] == side]
         place[hits] = rows[as_numpy(found)[hits]]

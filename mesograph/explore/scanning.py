@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy
+from mesograph.distributed_algos.graph.ids import comparable
 from mesograph.io.results.tables import ParquetPart, integer_ranges
 
 BATCH_ROWS = 1 << 14
@@ -154,7 +155,7 @@ def pick(wanted: dict[str, Any], group: RowGroup) -> Picked:
         open_questions[name] = values
     picked = Picked(group)
     for name, values in open_questions.items():
-        column = picked.fetch([name])[0]
+        column = comparable(picked.fetch([name])[0])
         values = values.cast(column.type)
         matches = pc.equal(column, values[0]) if len(values) == 1 else pc.is_in(column, values)
         picked = picked.only(places_of(matches))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 lazy import pyarrow.csv as csv
 
 from mesograph.distributed_algos.arrow import one_chunk
-from mesograph.distributed_algos.graph.ids import is_hashed, is_text, text_buffers
+from mesograph.distributed_algos.graph.ids import is_hashed, is_text, spelt_out, text_buffers
 
 # What a spreadsheet takes for a formula, and the apostrophe itself, so that the mark can be taken off again.
 FORMULA = r"^([\s\p{Z}\p{C}]*[=+\-@＝＋－＠]|['\t\r\n])"
@@ -21,6 +21,7 @@ def id_text(node: Any) -> str:
 
 
 def ids_text(ids: pa.Array) -> pa.Array:
+    ids = one_chunk(spelt_out(ids))
     if is_text(ids.type) or not is_hashed(ids.type):
         return ids.cast(pa.string())
     # Arrow cannot spell bytes in hexadecimal, so all are spelt at once and cut at twice their offsets.
@@ -33,7 +34,7 @@ def parse_id(text: str, kind: pa.DataType) -> pa.Array:
     """The id that is spelt so, as an array of one value; or of none, if no id of this type is."""
     try:
         is_binary = is_hashed(kind) and not is_text(kind)
-        content = bytes.fromhex(text) if is_binary else text.encode()
+        content = bytes.fromhex(text.replace("-", "")) if is_binary else text.encode()
         # `pa.array` would import pandas, which takes longer than a search.
         buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int32)), pa.py_buffer(content)]
         return pa.Array.from_buffers(pa.binary() if is_binary else pa.string(), 1, buffers).cast(kind)
