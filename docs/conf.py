@@ -10,6 +10,7 @@ exclude_patterns = ["_build"]
 myst_heading_anchors = 4
 smartquotes = False  # they would turn the -- of an option into a dash
 html_theme = "furo"
+html_static_path = html_css_files = ["manual.css"]
 html_show_copyright = html_show_sphinx = html_copy_source = False
 
 

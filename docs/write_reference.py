@@ -6,7 +6,7 @@
 import inspect
 import re
 from annotationlib import Format
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import typer
@@ -18,10 +18,12 @@ from mesograph.io.results.columns import CONTENTS, TABLES
 from mesograph.jobs.tables.line_graph import LineGraph
 from mesograph.jobs.tools.compare import Comparison
 from mesograph.jobs.tools.generate import Benchmark
-from mesograph.options import InputOptions, RunOptions
+from mesograph.options import InputOptions, Options, RunOptions, flag
 
 FOLDER = Path(__file__).parent / "reference"
 NOTICE = "<!-- Written by docs/write_reference.py. Change the code, and run `make docs`. -->"
+GROUP = typer.main.get_command(application())
+COMMANDS = GROUP.commands
 SHARED = {"Input options": InputOptions, "Run options": RunOptions}
 
 
@@ -34,6 +36,17 @@ def listed(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
+def shared_with(model: type[Options], meanings: dict[str, str]) -> set[str]:
+    """Which of these are the model's options. The name is not enough: `generate` has a `nodes` of its own."""
+    return {name for name, field in model.model_fields.items() if meanings.get(name) == field.description}
+
+
+def link_to(title: str, taken: set[str], spell: Callable[[str], str], page: str = "") -> str:
+    lacking = [f"`{spell(name)}`" for name in SHARED[title].model_fields if name not in taken]
+    link = f"the [{title.lower()}]({page}#{title.lower().replace(' ', '-')})"
+    return f"{link} other than {listed(lacking)}" if lacking else link
+
+
 def commands() -> Iterator[str]:
     yield "# Commands and options"
     yield (
@@ -41,47 +54,37 @@ def commands() -> Iterator[str]:
         "its [Python call](python.md) and keys of a [job file](../schedules.md), with `_` in place of `-`:\n"
         "`--max-size 50` becomes `max_size=50`."
     )
-    group = typer.main.get_command(application())
-    context = typer.Context(group)
     yield table(
         ["Command", "What it does"],
-        ([f"[`{name}`](#mesograph-{name})", command.help] for name, command in group.commands.items()),
+        ([f"[`{name}`](#mesograph-{name})", command.help] for name, command in COMMANDS.items()),
     )
-    shared: dict[str, dict[str, object]] = {title: {} for title in SHARED}
-    for name, command in group.commands.items():
+    for name, command in COMMANDS.items():
         visible = [each for each in command.params if not each.hidden]
         arguments = [each for each in visible if each.param_type_name == "argument"]
         also = []
         for title, model in SHARED.items():
-            fields = model.model_fields
-            common = {
-                each.name: each
-                for each in visible
-                if each.name in fields and each.help == fields[each.name].description
-            }
-            if common:
-                shared[title] |= common
+            if common := shared_with(model, {each.name: each.help for each in visible}):
                 visible = [each for each in visible if each.name not in common]
-                lacking = [f"`{shared[title][key].opts[0]}`" for key in shared[title] if key not in common]
-                link = f"the [{title.lower()}](#{title.lower().replace(' ', '-')})"
-                also.append(f"{link} other than {listed(lacking)}" if lacking else link)
+                also.append(link_to(title, common, flag))
         usage = " ".join(each.metavar or each.name.upper() for each in arguments)
         yield f"## `mesograph {name}`"
         yield f"```text\nmesograph {name} {usage}\n```"
         yield command.help
-        yield parameters(visible, context)
+        yield parameters(visible)
         if also:
             yield f"It also takes {listed(also)}."
     for title, model in SHARED.items():
         yield f"## {title}"
         yield inspect.getdoc(model)
-        yield parameters(shared[title].values(), context)
+        yield parameters(each for each in COMMANDS["communities"].params if each.name in model.model_fields)
 
 
-def parameters(found: Iterable, context: typer.Context) -> str:
+def parameters(found: Iterable) -> str:
     def row(each) -> list[str]:
         is_option = each.param_type_name == "option"
-        spelt = each.get_help_record(context)[0] if is_option else each.metavar or each.name.upper()
+        spelt = (
+            each.get_help_record(typer.Context(GROUP))[0] if is_option else each.metavar or each.name.upper()
+        )
         has_default = each.show_default and each.default is not None and each.default is not False
         meaning = re.sub(r"(?<![\w`])--[a-z-]+", r"`\g<0>`", each.help or "")
         return [f"`{spelt}`", f"`{each.default}`" if has_default else "", meaning]
@@ -163,13 +166,20 @@ def docstring(member) -> Iterator[str]:
 
 def keywords(items: list[tuple[str, str, str]]) -> Iterator[str]:
     """The options are described once, under the commands. Only Python's own are described here."""
-    group = typer.main.get_command(application())
-    flags = {
-        each.name for command in group.commands.values() for each in command.params if each.opts[0][0] == "-"
-    }
-    names = [f"`{name}`" for name, _, _ in items if name in flags]
-    yield f"Its [options](commands.md) are {listed(names)}. It also takes:"
-    yield table(["Keyword", "Meaning"], ([f"`{name}`", text] for name, _, text in items if name not in flags))
+    meanings = {name: text for name, _, text in items}
+    groups = []
+    for title, model in SHARED.items():
+        if common := shared_with(model, meanings):
+            groups.append(link_to(title, common, str, "commands.md"))
+            meanings = {name: text for name, text in meanings.items() if name not in common}
+    flags = {each.name for command in COMMANDS.values() for each in command.params if each.opts[0][0] == "-"}
+    own = [f"`{name}`" for name in meanings if name in flags]
+    yield (f"Its own [options](commands.md): {listed(own)}. " if own else "") + (
+        f"It takes {', '.join(groups)}, and these keywords:"
+    )
+    yield table(
+        ["Keyword", "Meaning"], ([f"`{name}`", meanings[name]] for name in meanings if name not in flags)
+    )
 
 
 def tables() -> Iterator[str]:
