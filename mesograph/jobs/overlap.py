@@ -10,6 +10,7 @@ from mesograph.distributed_algos.graph.components import in_tiny_component, larg
 from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.leiden.optimiser import optimise
 from mesograph.distributed_algos.overlap import line_graph, number
+from mesograph.distributed_algos.overlap.coupling import link_sums
 from mesograph.distributed_algos.overlap.description import is_significant
 from mesograph.distributed_algos.overlap.ends import find_links
 from mesograph.distributed_algos.overlap.levels import (
@@ -59,8 +60,10 @@ def run(graph: Graph, options: OverlapOptions, runner: Runner) -> Outcome:
     with runner.stage("tables"):
         kept = keep_ids(previous, [level.primary for level in levels]) if previous is not None else None
         ids = kept.ids if kept else [np.arange(len(level.links)) for level in levels]
+        sums = runner.once(partial(link_sums, line, finest.assignments, finest.links, runner))
+        line = line._replace(links=line.links._replace(twins=[]), squares=[])  # most of the job's memory
         tables, profiles, patterns = overlap_tables(
-            graph, line, levels, ids, start.labels, options.levels is not None, runner
+            graph, line.links, levels, sums, ids, start.labels, options.levels is not None, runner
         )
     summary = scales_summary(graph, options.k, _scales(line, levels, options), profiles)
     summary |= weighed | _summary(line, levels, options) | {"patterns": patterns}

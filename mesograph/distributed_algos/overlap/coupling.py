@@ -44,9 +44,10 @@ class Coupling(NamedTuple):
 Sides = list[list[Held[Sums]]]  # blocks of `ZᵀWZ` and, if directed, of its transpose, over one pattern
 
 
-def link_sums(line: LineGraph, assignments: list[Held[Assignment]], count: int, runner: Runner) -> Sides:
-    task = partial(_block_sums, line.links.directed, count)
-    return list(map(list, zip(*runner.map(task, line.links.ends, line.squares, assignments), strict=True)))
+def link_sums(line: LineGraph, assignments: list[Held[Assignment]], sizes: Counts, runner: Runner) -> Sides:
+    task = partial(_block_sums, line.links.directed, len(sizes))
+    parts = zip(*runner.map(task, line.links.ends, line.squares, assignments), strict=True)
+    return merged(list(map(list, parts)), np.arange(len(sizes), dtype=np.int32), sizes, runner)
 
 
 def merged(sides: Sides, parent: Ids, sizes: Counts, runner: Runner) -> Sides:
@@ -55,7 +56,6 @@ def merged(sides: Sides, parent: Ids, sizes: Counts, runner: Runner) -> Sides:
 
 
 def couple(sides: Sides, sizes: Counts, runner: Runner) -> Coupling:
-    """From merged sums."""
     blocks, totals = zip(*runner.map(partial(_pairs, runner.share(sizes)), sides[0], sides[-1]), strict=True)
     importance, own, between = np.sum(totals, axis=0)
     apart = float(sizes.sum()) ** 2 - float((sizes.astype(float) ** 2).sum())

@@ -9,7 +9,7 @@ import numpy as np
 lazy import scipy.sparse as sp
 lazy from scipy.sparse.linalg import eigsh
 
-from mesograph.distributed_algos.arrays import Flags, Floats, Ids
+from mesograph.distributed_algos.arrays import Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.overlap import em
 from mesograph.distributed_algos.overlap.ends import Ends
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
@@ -71,9 +71,9 @@ def _leading(states: Ids, top: int, seed: int, sums: Held[Csr]) -> Floats:
     if len(states) <= MOST_DENSE:
         return np.linalg.eigvalsh(matrix.toarray())[::-1][:top].astype(float)
     top = min(top, max(FEWEST_EIGENVALUES, BASIS_ENTRIES // len(states)))
-    start = np.random.default_rng(seed).normal(size=len(states))
-    values: Floats = eigsh(matrix, top, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)
-    return np.sort(values)[::-1]
+    start = np.random.default_rng(seed).standard_normal(len(states), np.float32)
+    values: Singles = eigsh(matrix.astype(np.float32), top, which="LA", v0=start, ncv=4 * top, tol=1e-3)[0]
+    return np.sort(values)[::-1].astype(float)
 
 
 def stabilities(eigenvalues: Floats) -> dict[int, int]:

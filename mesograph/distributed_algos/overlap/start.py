@@ -21,7 +21,7 @@ from mesograph.distributed_algos.graph.components import components
 from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.leiden.optimiser import optimise
 from mesograph.distributed_algos.overlap import em, map_equation
-from mesograph.distributed_algos.overlap.description import totals
+from mesograph.distributed_algos.overlap.description import Totals, totals
 from mesograph.distributed_algos.overlap.ends import Ends, Links, Piece
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
 from mesograph.distributed_algos.overlap.link_matrix import block_sums
@@ -77,19 +77,28 @@ def find_start(
     mixture = em.one_sweep(line, seeds, runner)
     runner.tell("merging", 0.8)
     parts, modules = _merged(line, placed, seeds, mixture, seed, runner)
-    of_parts, of_modules = totals(links, parts, runner), totals(links, modules, runner)
-    undivided = np.bincount(component[links.nodes], links.strengths)
-    saved = map_equation.code_length(undivided, np.zeros(len(undivided)))
-    saved -= map_equation.code_length(of_modules.volumes[0], of_modules.exits[0])
+    of_modules = totals(links, modules, runner)
+    saved = _code_saved(of_modules, np.bincount(component[links.nodes], links.strengths))
     if saved <= 0:
         return Start(regions, {"multilevel": 1.0}, [], mixture.likelihoods)
-    fewer = math.exp(_entropy(of_modules.volumes[0]) - _entropy(of_parts.volumes[0]))
-    tied = of_modules.exits[0].sum() <= fewer**TIED * of_parts.exits[0].sum() and not all(
-        runner.map(partial(_meet_at_single_nodes, runner.share((parts, modules))), links.ends)
-    )
+    tied = _are_tied(links, parts, modules, of_modules, runner)
     labels = components(graph.blocks, graph.nodes, runner, (modules if tied else parts)[links.places])
     coarser = [regions] if tied else [regions, modules[links.places]]
     return Start(labels, {"map_equation": saved}, coarser, mixture.likelihoods)
+
+
+def _code_saved(modules: Totals, volumes: Floats) -> float:
+    """Against the code of the components, which have these volumes."""
+    undivided = map_equation.code_length(volumes, np.zeros(len(volumes)))
+    return undivided - map_equation.code_length(modules.volumes[0], modules.exits[0])
+
+
+def _are_tied(links: Links, parts: Ids, modules: Ids, of_modules: Totals, runner: Runner) -> bool:
+    of_parts = totals(links, parts, runner)
+    fewer = math.exp(_entropy(of_modules.volumes[0]) - _entropy(of_parts.volumes[0]))
+    if fewer == 1 or of_modules.exits[0].sum() > fewer**TIED * of_parts.exits[0].sum():
+        return fewer == 1
+    return not all(runner.map(partial(_meet_at_single_nodes, runner.share((parts, modules))), links.ends))
 
 
 def _meet_at_single_nodes(shared: Held[tuple[Ids, Ids]], block: Held[Ends]) -> bool:

@@ -11,11 +11,10 @@ from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.arrow import as_arrow, as_table
 from mesograph.distributed_algos.graph.blocks import Rows, spans
 from mesograph.distributed_algos.overlap.assignment import Assignment
-from mesograph.distributed_algos.overlap.coupling import PATTERNS, Pairs, couple, link_sums, merged, patterns
+from mesograph.distributed_algos.overlap.coupling import PATTERNS, Pairs, Sides, couple, merged, patterns
 from mesograph.distributed_algos.overlap.cover import Cover
-from mesograph.distributed_algos.overlap.ends import Ends
+from mesograph.distributed_algos.overlap.ends import Ends, Links
 from mesograph.distributed_algos.overlap.levels import Communities
-from mesograph.distributed_algos.overlap.line_graph import LineGraph
 from mesograph.distributed_algos.partitions.profile import Profile, parents
 from mesograph.engine.runner import Derived, Held, Runner
 from mesograph.io.graph import Graph, node_table
@@ -27,8 +26,9 @@ Parts = list[Held[pa.Table]]
 
 def overlap_tables(
     graph: Graph,
-    line: LineGraph,
+    links: Links,
     levels: list[Communities],
+    sums: Sides,
     ids: list[Counts],
     start: Ids,
     every_scale: bool,
@@ -36,7 +36,7 @@ def overlap_tables(
 ) -> tuple[dict[str, Parts], list[Profile], dict[str, int]]:
     """The tables, each level's profile, and how often each pattern occurs at the finest level.
 
-    Without `every_scale`, `memberships` and `links` have the finest level alone.
+    `sums` are those of the finest level. Without `every_scale`, `memberships` and `links` have it alone.
     """
     finest, primaries = levels[-1], [level.primary for level in levels]
     communities, edges, profiles = community_tables(graph, primaries, len(levels) - 1, runner, ids)
@@ -49,14 +49,15 @@ def overlap_tables(
             for block in zip(spans(graph.structure.bounds), graph.names, strict=True)
         ]
         if whole:
-            tables["links"] += _link_parts(graph, line, scale, level, level_ids, shared, runner)
+            tables["links"] += _link_parts(graph, links, scale, level, level_ids, shared, runner)
 
     edge_weight = graph.summary["total_weight"] / max(graph.summary["edges"], 1)
     importance: list[Floats] = []
     pattern: list[Ids] = []
-    sums, finer = link_sums(line, finest.assignments, len(finest.links), runner), finest
+    finer = finest
     for index, level in reversed(list(enumerate(levels))):
-        sums, finer = merged(sums, parents(finer.primary, level.primary), level.links, runner), level
+        if level is not finest:
+            sums, finer = merged(sums, parents(finer.primary, level.primary), level.links, runner), level
         coupling, named = couple(sums, level.links, runner), runner.share(ids[index])
         tables["coupling"][:0] = [Derived(_coupling, index + 1, named, each) for each in coupling.blocks]
         importance.insert(0, coupling.importance)
@@ -67,7 +68,7 @@ def overlap_tables(
         "size": np.concatenate([np.bincount(level.cover.community) for level in levels]),
         "primary_size": communities["size"],
         "links": link_counts,
-        "prior": link_counts / max(line.links.total, 1),
+        "prior": link_counts / max(links.total, 1),
         "importance": np.concatenate(importance),
         "pattern": _pattern_names().take(as_arrow(np.concatenate(pattern))),
     }
@@ -109,11 +110,11 @@ def _memberships(scale: int, shared: Shared, span: slice, held_names: Held[pa.Ta
 
 
 def _link_parts(
-    graph: Graph, line: LineGraph, scale: int, level: Communities, ids: Counts, shared: Shared, runner: Runner
+    graph: Graph, links: Links, scale: int, level: Communities, ids: Counts, shared: Shared, runner: Runner
 ) -> Parts:
     rows = scale, graph.names, graph.structure.bounds
-    numbering = runner.share((ids, line.links.nodes))
-    blocks = zip(line.links.ends, level.assignments, strict=True)
+    numbering = runner.share((ids, links.nodes))
+    blocks = zip(links.ends, level.assignments, strict=True)
     looped = graph.structure.blocks if graph.summary["self_loops"] else []
     return [
         *(Derived(_links, *rows, numbering, *block) for block in blocks),

@@ -198,7 +198,7 @@ def test_coupling_is_equation_3(directed):
     line, matrix = build(adjacency, directed), brute_force(adjacency, directed)[1]
     labels = np.arange(len(matrix)) * 9 // len(matrix)
     halves = labels * 2 + np.arange(len(matrix)) % 2
-    sums = link_sums(line, assigned(line, halves), 18, Runner())
+    sums = link_sums(line, assigned(line, halves), np.bincount(halves, minlength=18), Runner())
     sums = merged(sums, np.arange(18, dtype=np.int32) // 2, np.bincount(labels), Runner())
     coupling = couple(sums, np.bincount(labels), Runner())
     mean = np.eye(9)[labels] / np.bincount(labels)
