@@ -27,6 +27,7 @@ bench: $(VENV)/.has-bench
 
 quality: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/quality.py $(ARGS)
+	$(if $(ARGS),,$(BIN)/python benchmarks/overlap_quality.py covers ablation)
 
 clean:
 	rm -rf .venv dist docs/_build mesograph-demo
