@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Flags, Ids
-from mesograph.distributed_algos.arrow import as_numpy
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids
+from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table
 from mesograph.distributed_algos.graph.degrees import degrees
 from mesograph.distributed_algos.partitions import matching
 from mesograph.engine.runner import Runner
@@ -15,13 +16,23 @@ from mesograph.io.graph import Graph, align
 from mesograph.io.result import read_result
 from mesograph.io.storage import redact
 
+MEASURES = ("degree", "strength", "internal_strength")
+TINY = np.finfo(float).tiny
+
 
 class Previous(NamedTuple):
     summary: dict[str, Any]
     labels: list[Ids]  # each earlier scale on this graph's nodes, numbered without gaps; −1 for a new node
     ids: list[Counts]  # the id of each label, and then those of the communities that have no node here
     recommended: int  # an index into `labels`
-    changed: Flags  # new, or of another degree or strength; all, if the earlier result does not record them
+    change: Floats  # the share of each node's strength that has come or gone: 1 if new, or not recorded
+    internal: Floats  # its earlier internal strength, as a share of its strength now; NaN if not recorded
+
+    def followed(self) -> Previous:
+        """With the recommended scale alone."""
+        at = self.recommended
+        summary = self.summary | {"scales": self.summary["scales"][at : at + 1]}
+        return self._replace(summary=summary, labels=[self.labels[at]], ids=[self.ids[at]], recommended=0)
 
 
 class Kept(NamedTuple):
@@ -46,30 +57,58 @@ def load_previous(path: str, graph: Graph, runner: Runner) -> Previous:
     scales = np.unique(scale).tolist()
     known = result.parts["nodes"][0].get().column_names
     columns = [f"scale_{number}" for number in scales] if "scale_1" in known else ["community"]
-    measures = ["degree", "strength"] if "degree" in known else []
+    measures = [name for name in MEASURES if name in known]
     earlier = align(graph, list(result.parts["nodes"]), columns + measures, runner)
-
-    labels, ids = [], []
-    for number, column in zip(scales, columns, strict=True):
-        present = earlier[column] >= 0
-        labels.append(np.full(len(present), matching.NONE, np.int32))
-        here, labels[-1][present] = np.unique(earlier[column][present], return_inverse=True)
-        ids.append(np.concatenate([here, np.setdiff1d(community[scale == number], here)]).astype(np.int64))
-
-    changed = np.ones(graph.structure.nodes, np.bool_)
-    if measures:
-        now = degrees(graph.structure, runner)
-        changed = (earlier["degree"] != now.degree) | ~np.isclose(earlier["strength"], now.strength, 1e-12, 0)
-    return Previous(result.summary, labels, ids, scales.index(scale[recommended.argmax()]), changed)
+    labels, ids = zip(
+        *(
+            numbered_ids(earlier[column], community[scale == number])
+            for number, column in zip(scales, columns, strict=True)
+        ),
+        strict=True,
+    )
+    chosen = scales.index(scale[recommended.argmax()])
+    return Previous(result.summary, list(labels), list(ids), chosen, *measure_change(graph, earlier, runner))
 
 
-def keep_ids(previous: Previous, labels: list[Ids], counts: list[int] | None = None) -> Kept:
-    """`counts` gives the number of communities at each scale, where some may be no node's label."""
-    counts = counts or [int(scale.max()) + 1 for scale in labels]
+def numbered_ids(of_nodes: Counts, listed: Counts) -> tuple[Ids, Counts]:
+    """A scale's `labels` and `ids`, from each node's id or −1, and the ids that the earlier result lists."""
+    here = np.unique(of_nodes)
+    here = here[here >= 0]
+    if len(here) and here[-1] < 4 * len(of_nodes):  # a look-up is several times faster than a search
+        number = np.full(here[-1] + 2, matching.NONE, np.int32)
+        number[here] = np.arange(len(here))
+        labels = number[of_nodes]
+    else:
+        labels = np.where(of_nodes < 0, matching.NONE, np.searchsorted(here, of_nodes)).astype(np.int32)
+    return labels, np.concatenate([here, np.setdiff1d(listed, here)]).astype(np.int64)
+
+
+def measure_change(graph: Graph, earlier: dict[str, NDArray[Any]], runner: Runner) -> tuple[Floats, Floats]:
+    """A `Previous`'s `change` and `internal`, from those of the `MEASURES` that the earlier nodes have."""
+    unknown = np.full(graph.structure.nodes, np.nan)
+    if "degree" not in earlier:
+        return np.ones(len(unknown)), unknown
+    now, before = degrees(graph.structure, runner), earlier["strength"]
+    by_strength = abs(now.strength - before) / np.maximum(np.maximum(now.strength, before), TINY)
+    by_degree = abs(now.degree - earlier["degree"]) / np.maximum(np.maximum(now.degree, earlier["degree"]), 1)
+    change = np.maximum(np.where(by_strength < 1e-12, 0, by_strength), by_degree)
+    with np.errstate(over="ignore"):
+        internal = earlier.get("internal_strength", unknown) / np.maximum(now.strength, TINY)
+    return np.nan_to_num(change, nan=1.0), internal
+
+
+def keep_ids(previous: Previous, labels: list[Ids], recommended: int = -1, afresh: str | None = None) -> Kept:
+    """The two recommended scales are matched, so that `community` keeps as many ids as it can.
+
+    `afresh` says why the earlier partition was given up, if it was.
+    """
+    counts, recommended = [int(scale.max()) + 1 for scale in labels], recommended % len(labels)
     # One counter serves all scales and is handed down, so that no id returns, even if the scales shift.
     next_id = max(int(ids.max(initial=-1)) + 1 for ids in previous.ids)
-    next_id = max(next_id, previous.summary.get("previous", {}).get("next_id", 0))
-    partners = matching.pair_scales([len(ids) for ids in previous.ids], counts)
+    next_id = max(next_id, previous.summary.get("previous", previous.summary).get("next_id", 0))
+    partners = matching.pair_scales(
+        [len(ids) for ids in previous.ids], counts, previous.recommended, recommended
+    )
 
     kept, tables, scales = [], [], []
     for scale, (later, count) in enumerate(zip(labels, counts, strict=True)):
@@ -91,8 +130,10 @@ def keep_ids(previous: Previous, labels: list[Ids], counts: list[int] | None = N
                 **dict(zip(matching.EVENTS, events, strict=True)),
             }
         )
-    shared = int(np.count_nonzero(previous.labels[0] >= 0))
+    shared = int(np.count_nonzero(previous.labels[previous.recommended] >= 0))
     summary = {
+        "afresh": afresh,
+        "moved_nodes": scales[recommended]["moved_nodes"],
         "next_id": next_id,
         "shared_nodes": shared,
         "new_nodes": len(labels[0]) - shared,
@@ -104,14 +145,14 @@ def keep_ids(previous: Previous, labels: list[Ids], counts: list[int] | None = N
 
 def _changes_table(scale: int, changes: matching.Changes, earlier_ids: Counts, ids: Counts) -> pa.Table:
     def named(labels: Counts, names: Counts) -> pa.Array:
-        return pa.array(names).take(pa.array(labels, mask=labels == matching.NONE))
+        return pa.concat_arrays([pa.nulls(1, pa.int64()), as_arrow(names)]).take(as_arrow(labels + 1))
 
-    return pa.table(
+    return as_table(
         {
             "scale": np.full(len(changes.event), scale, np.int32),
             "previous": named(changes.earlier, earlier_ids),
             "community": named(changes.later, ids),
-            "event": pa.array(matching.EVENTS).take(changes.event),
+            "event": pa.array(matching.EVENTS).take(as_arrow(changes.event)),
             "shared": changes.shared,
             "joined": changes.joined,
             "left": changes.left,

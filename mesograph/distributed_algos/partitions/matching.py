@@ -90,10 +90,21 @@ def inherit(changes: Changes, earlier_ids: Counts, later_count: int, next_id: in
     return ids
 
 
-def pair_scales(earlier_counts: list[int], later_counts: list[int]) -> dict[int, int]:
-    """For each later scale that has one, its earlier scale: the nearest in the number of communities."""
-    if len(earlier_counts) == len(later_counts):
-        return {scale: scale for scale in range(len(later_counts))}
-    distance = np.subtract.outer(np.log1p(later_counts), np.log1p(earlier_counts)) ** 2
-    later, earlier = linear_sum_assignment(distance)
-    return dict(zip(later.tolist(), earlier.tolist(), strict=True))
+def pair_scales(
+    earlier: list[int], later: list[int], earlier_chosen: int, later_chosen: int
+) -> dict[int, int]:
+    """For each later scale that has one, its earlier scale, given their numbers of communities.
+
+    The chosen two are a pair. On either side of them, those of the nearest counts are.
+    """
+    pairs = {later_chosen: earlier_chosen}
+    for old, new in (
+        (range(earlier_chosen), range(later_chosen)),
+        (range(earlier_chosen + 1, len(earlier)), range(later_chosen + 1, len(later))),
+    ):
+        if len(old) == len(new):
+            pairs.update(zip(new, old, strict=True))
+        elif old and new:
+            distance = np.subtract.outer(np.log1p(later)[new], np.log1p(earlier)[old]) ** 2
+            pairs.update((new[i], old[j]) for i, j in zip(*linear_sum_assignment(distance), strict=True))
+    return pairs

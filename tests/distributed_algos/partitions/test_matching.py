@@ -21,7 +21,7 @@ def earlier_result(*scales, summary=None):
         for scale, known in zip(scales, ids, strict=True)
     ]
     summary = {"input": {"nodes": len(labels[0])}, **(summary or {})}
-    return Previous(summary, labels, ids, 0, np.ones(len(labels[0]), bool))
+    return Previous(summary, labels, ids, 0, np.ones(len(labels[0])), np.full(len(labels[0]), np.nan))
 
 
 def keep(previous, *scales):
@@ -106,7 +106,7 @@ def test_an_earlier_result_is_read_onto_a_changed_graph(tmp_path):
         len(set(zip(labels[labels >= 0], [int(name[1:]) // 6 for name in names[labels >= 0]], strict=True)))
         == 3
     )
-    assert set(names[previous.changed]) == {"new", "n15", "n6", "n7", "n8", "n10", "n11", "n19"}
+    assert set(names[previous.change > 0]) == {"new", "n15", "n6", "n7", "n8", "n10", "n11", "n19"}
 
     kept = keep(previous, np.where(labels < 0, labels[names == "n15"], labels))
     assert Counter(kept.changes["event"].to_pylist()) == {"continued": 3, "ended": 1}

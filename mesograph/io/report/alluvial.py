@@ -1,0 +1,115 @@
+"""Communities through time: a column for each window, and bands for the nodes that pass between them."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from mesograph.io.report.style import INK, PALETTE, SMALL, frame, number
+from mesograph.io.results.tables import Tables
+
+MOST_DRAWN = 24
+MOST_TICKS = 12
+GAP = 0.008  # between two communities, as a share of the tallest column
+NAMED = 0.03  # a bar has its id on it from this share of the tallest column
+EVENTS = {"born": "joined", "merged": "shared", "split": "shared"}  # each with the column that sizes it
+
+
+class Flows(NamedTuple):
+    sizes: dict[int, dict[int, int]]  # for each window that has edges, the drawn communities' nodes
+    rows: list[dict[str, Any]]  # of `changes`, among those
+    order: list[int]  # from bottom to top
+
+
+def flows(result: Tables, count: int = MOST_DRAWN) -> Flows:
+    """The communities that have most nodes, over all windows."""
+    sizes: dict[int, pa.Table] = {}
+    for part in result.batches("timeline", ["window", "community"]):
+        window, counted = part["window"][0].as_py(), part.group_by("community").aggregate([([], "count_all")])
+        if window in sizes:
+            both = pa.concat_tables([sizes[window], counted]).group_by("community")
+            counted = both.aggregate([("count_all", "sum")]).rename_columns(counted.column_names)
+        sizes[window] = counted
+    weight: Counter[int] = Counter()
+    for table in sizes.values():
+        largest = table.sort_by([("count_all", "descending"), ("community", "ascending")])[:count].to_pylist()
+        for row in largest:
+            weight[row["community"]] += row["count_all"]
+    drawn = [community for community, _ in weight.most_common(count)]
+    among = {
+        window: {row["community"]: row["count_all"] for row in table.filter(pc.field("community").isin(drawn)).to_pylist()}
+        for window, table in sizes.items()
+    }
+    parts = result.batches("changes", where={"community": drawn, "previous": drawn})
+    rows = [row for part in parts for row in part.to_pylist()]
+    return Flows(among, rows, _order(drawn, rows))
+
+
+def _order(drawn: list[int], rows: list[dict[str, Any]]) -> list[int]:
+    """Communities that split or merge lie side by side, so that few bands cross."""
+    chains = {community: [community] for community in drawn}
+    for row in sorted(rows, key=lambda row: -row["shared"]):
+        one, other = chains[row["previous"]], chains[row["community"]]
+        if one is not other:
+            if 2 * one.index(row["previous"]) < len(one) - 1:
+                one.reverse()
+            one += other if 2 * other.index(row["community"]) < len(other) else other[::-1]
+            chains.update(dict.fromkeys(other, one))
+    return list(dict.fromkeys(member for community in drawn for member in chains[community]))
+
+
+def largest_events(result: Tables, event: str, count: int) -> list[dict[str, Any]]:
+    order = [(EVENTS[event], "descending"), ("window", "ascending")]
+    parts = [part.sort_by(order)[:count] for part in result.batches("changes", where={"event": [event]})]
+    return [row | {"nodes": row[EVENTS[event]]} for row in pa.concat_tables(parts).sort_by(order)[:count].to_pylist()]
+
+
+def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
+    tallest = max(sum(sizes.values()) for sizes in found.sizes.values())
+    colour = {community: PALETTE[at % len(PALETTE)] for at, community in enumerate(found.order)}
+    half = 0.12 if len(windows) <= 30 else 0.2
+    bottoms: dict[tuple[int, int], float] = {}
+    bars, named = [], set()
+    for window, sizes in found.sizes.items():
+        height = 0.0
+        for community in (each for each in found.order if each in sizes):
+            bottoms[window, community], size = height, sizes[community]
+            bars.append((_band(window - half, window + half, height, height, size), colour[community]))
+            if size >= NAMED * tallest and (community not in named or len(windows) <= MOST_TICKS):
+                named.add(community)
+                side = "center" if len(windows) <= 30 else "left"
+                axes.text(window, height + size / 2, str(community), ha=side, va="center", color=INK, size=SMALL - 1)
+            height += size + GAP * tallest
+
+    place = {community: at for at, community in enumerate(found.order)}
+    before = {later: earlier for earlier, later in pairwise(found.sizes)}
+    leaving, arriving, bands = dict(bottoms), dict(bottoms), []
+    for row in sorted(found.rows, key=lambda row: (place[row["previous"]], place[row["community"]])):
+        start, end = (before.get(row["window"], -1), row["previous"]), (row["window"], row["community"])
+        if start in bottoms and end in bottoms:
+            # Nodes that come back from an absence are shared, and were not in the bar before.
+            size = min(row["shared"], bottoms[start] + found.sizes[start[0]][start[1]] - leaving[start])
+            band = _band(start[0] + half, end[0] - half, leaving[start], arriving[end], size)
+            bands.append((band, colour[row["previous"]]))
+            leaving[start] += size
+            arriving[end] += size
+    for shapes, alpha in (bands, 0.55), (bars, 1.0):
+        faces = [face for _, face in shapes]
+        axes.add_collection(PolyCollection([shape for shape, _ in shapes], facecolors=faces, alpha=alpha, lw=0))
+    axes.autoscale_view()
+    axes.set(xlim=(-0.5, len(windows) - 0.5), ylim=(0, None))
+    ticks = windows[:: -(-len(windows) // MOST_TICKS)]
+    axes.set_xticks([each["window"] for each in ticks], [str(each["start"])[:16].replace("T", "\n") for each in ticks])
+    axes.yaxis.set_major_formatter(lambda value, _: number(value))
+    frame(axes, "start of the window", "nodes")
+
+
+def _band(left: float, right: float, start: float, end: float, height: float) -> Any:
+    along = np.linspace(0, 1, 2 if start == end else 10)
+    lower = np.column_stack([left + (right - left) * along, start + (end - start) * along**2 * (3 - 2 * along)])
+    return np.concatenate([lower, lower[::-1] + np.array([0, height])])
