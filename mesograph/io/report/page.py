@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from mesograph.errors import RunError
 from mesograph.io import storage
+from mesograph.io.report.alluvial import EVENTS, largest_events
 from mesograph.io.report.plots import TITLES, Plots
 from mesograph.io.report.style import number, shorten
 from mesograph.io.results.aggregates import best_members, count_values
@@ -71,6 +72,9 @@ def _communities(plots: Plots) -> dict[str, Any]:
         "bridges": aggregates.bridges(LISTED).to_pylist(),
         "overlapping": overlapping.filter(pc.field("memberships") > 1).to_pylist() if overlapping else [],
         "events": _events(plots),
+        "largest_events": {event: largest_events(result, event, LISTED // 2) for event in EVENTS}
+        if "timeline" in result.tables
+        else {},
         "few_communities": plots.few_communities,
         "drawn": {scale: len(plots.drawn(scale).size) for scale in drawn},
         "placed": len(finest.size),
@@ -79,7 +83,7 @@ def _communities(plots: Plots) -> dict[str, Any]:
 
 
 def _events(plots: Plots) -> list[tuple[str, int]]:
-    if "changes" not in plots.result.tables:
+    if "previous" not in plots.result.summary:
         return []
     scale = plots.result.summary["recommended_scale"]
     return count_values(plots.aggregates.rows("changes", scale, ["event"])).most_common()

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mesograph.errors import InputError
-from mesograph.io.report import curves, network, structure, style
+from mesograph.io.report import alluvial, curves, network, structure, style
 from mesograph.io.results.aggregates import Aggregates, Layout, best_members
 from mesograph.io.results.members import scale_number
 from mesograph.io.results.naming import marks
@@ -22,6 +22,7 @@ SPECK = 1 / 200  # of the largest community
 MOST_NAMED = 20
 MOST_COUPLED = 30
 TITLES = {
+    "timeline": "The largest communities through time",
     "community_graph": "The graph of communities",
     "scales": "Scales, and how they nest",
     "adjacency": "The adjacency matrix",
@@ -67,6 +68,12 @@ class Plots:
             axes = figure.add_subplot(rows, columns, place)
             self(each, ax=axes, **options)
             axes.set_title(TITLES[each], loc="left", color=style.INK)
+        return figure
+
+    def timeline(self, top: int = alluvial.MOST_DRAWN, ax: Axes | None = None) -> Figure:
+        """An alluvial diagram of the `top` largest communities of a `track` result."""
+        figure, axes = self._canvas("timeline", ax, WIDE)
+        alluvial.alluvial(axes, alluvial.flows(self.result, top), self.result.summary["windows"])
         return figure
 
     def degrees(self, ax: Axes | None = None) -> Figure:
