@@ -37,7 +37,10 @@ def kept(before, after):
 
 
 def counts(result):
-    return "/".join(str(scale["communities"]) for scale in result.summary["scales"])
+    return " ".join(
+        f"{each['communities']}{'*' * each['recommended']} ({each['modularity']:.3f})"
+        for each in result.summary["scales"]
+    )
 
 
 def days(arguments, folder):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts, Ids
-from mesograph.distributed_algos.arrow import as_arrow, as_numpy, as_table
+from mesograph.distributed_algos.arrow import as_numpy, as_table
 from mesograph.distributed_algos.partitions.profile import node_profile
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.engine.runner import Held, Runner, hold
@@ -19,7 +19,7 @@ from mesograph.engine.threads import ThreadRunner
 from mesograph.errors import InputError
 from mesograph.io.graph import Coded, Graph, align, look_up, node_table
 from mesograph.io.readers.log import Log, spelt
-from mesograph.io.readers.window import Window, as_number
+from mesograph.io.readers.window import Window
 from mesograph.jobs.communities import described, solved
 from mesograph.jobs.previous import MEASURES, Kept, Previous, load_previous, measure_change, numbered_ids
 from mesograph.jobs.tables.outcome import Outcome
@@ -48,7 +48,9 @@ class Chain(NamedTuple):
     changes: list[Held[pa.Table]]
 
 
-def run(edges: Any, reading: InputOptions, options: TrackOptions, runner: ThreadRunner) -> tuple[Graph, Outcome]:
+def run(
+    edges: Any, reading: InputOptions, options: TrackOptions, runner: ThreadRunner
+) -> tuple[Graph, Outcome]:
     """The last window's graph, and the tables."""
     log = Log(edges, reading, options.every, options.window or options.every, runner)
     whole = not any(isinstance(bound, float) for window in log.windows for bound in window)
@@ -64,14 +66,18 @@ def run(edges: Any, reading: InputOptions, options: TrackOptions, runner: Thread
             latest.clear()
             latest[number] = graph
             solve = partial(_advanced, chain.last, chain.away, graph, number, window, whole, options)
-            last, away, parts = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
+            last, away, parts = (
+                runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
+            )
         changes = [runner.share(last.changes)] if last.changes.num_rows else []
         facts = _facts(number, window, last)
         return Chain([*chain.windows, facts], last, away, chain.timeline + parts, chain.changes + changes)
 
     staged = sum(runner.seconds.values())
     with runner.stage("windows"):
-        chain = runner.iterate(lambda: Chain([], None, [], [], []), step, lambda c: len(c.windows) == len(log.windows))
+        chain = runner.iterate(
+            lambda: Chain([], None, [], [], []), step, lambda c: len(c.windows) == len(log.windows)
+        )
         staged = sum(runner.seconds.values()) - staged
     runner.seconds["windows"] -= staged  # the windows' own stages are listed too
     if (last := chain.last) is None:
@@ -80,7 +86,9 @@ def run(edges: Any, reading: InputOptions, options: TrackOptions, runner: Thread
     assert graph is not None
     graph = log.with_node_list(graph, runner)
     earlier = last.summary
-    found = Scales([Scale(last.labels, earlier["scales"][0]["figures"])], 0, earlier["significant"], earlier["notes"])
+    found = Scales(
+        [Scale(last.labels, earlier["scales"][0]["figures"])], 0, earlier["significant"], earlier["notes"]
+    )
     outcome = described(graph, options, found, Kept([last.ids], last.changes, {}), runner)
     outcome.tables.update(timeline=chain.timeline, changes=chain.changes or [runner.share(last.changes)])
     outcome.summary.update(windows=chain.windows, last_window=last.window, next_id=earlier["next_id"])
@@ -99,7 +107,9 @@ def _advanced(
 ) -> tuple[Solved, list[Held[pa.Table]], list[Held[pa.Table]]]:
     """This window, the nodes that are away in it, and its parts of `timeline`."""
     if options.k is not None and options.k > graph.structure.nodes:
-        raise InputError(f"--k {options.k} is more than the {graph.structure.nodes} nodes of window {number}.")
+        raise InputError(
+            f"--k {options.k} is more than the {graph.structure.nodes} nodes of window {number}."
+        )
     previous = None
     if last is not None:
         previous = _as_previous(last, away, graph, runner)
@@ -123,7 +133,9 @@ def _advanced(
         "moved_nodes": since.get("moved_nodes", 0),
     }
     changes = window_changes(number, kept.changes if kept else None, last.ids if last else None)
-    nodes = runner.map(_made, node_table(graph, {"community": Coded(labels, ids)}, runner, profile.node_columns))
+    nodes = runner.map(
+        _made, node_table(graph, {"community": Coded(labels, ids)}, runner, profile.node_columns)
+    )
     if last is not None and kept is not None:
         away = runner.map(partial(_still_away, runner.share(kept.changes)), [[*last.nodes, *away]], [nodes])
     runs = [nodes[at : at + BLOCKS_IN_A_PART] for at in range(0, len(nodes), BLOCKS_IN_A_PART)]
@@ -165,7 +177,7 @@ def _facts(number: int, window: Window, last: Solved | None) -> dict[str, Any]:
     if last is None:
         return facts | {"nodes": 0, "edges": 0, "communities": 0}
     figures = {key: last.summary[key] for key in ("modularity", "significant", "moved_nodes", "afresh")}
-    return facts | last.summary["input"] | {"communities": len(last.ids)} | figures
+    return {**facts, **last.summary["input"], "communities": len(last.ids), **figures}
 
 
 @contextmanager

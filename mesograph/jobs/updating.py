@@ -42,8 +42,9 @@ def continued(
     if isinstance(found, str):
         return Continued(search(), found)
     # Moves cannot be relied on to find the structure that a graph has gained.
-    if not found.significant and previous.change.any() and (fresh := search()).significant:
-        return Continued(fresh, "the earlier communities do not stand out from chance, and others do")
+    sound = found.significant and previous.summary["significant"]
+    if not sound and previous.change.any() and (fresh := search()).significant:
+        return Continued(fresh, "the earlier communities did not stand out from chance, and others do")
     return Continued(found, None)
 
 

@@ -46,9 +46,7 @@ def finer_scales(
         # A community that strays have left may have come apart.
         left = np.isin(labels, labels[known & ~stays])
         here = change._replace(share=np.where(stays, np.maximum(change.share, 1e-9 * left), 1.0))
-        found.append(
-            updated(level, np.where(stays, labels, -1), here, resolutions, seed, runner)
-        )
+        found.append(updated(level, np.where(stays, labels, -1), here, resolutions, seed, runner))
         coarse = found[-1].labels
     return found
 

@@ -20,6 +20,7 @@ from mesograph.engine.runner import Runner
 # The modularity that a split or a merge must gain, for each share of the graph that it moves. It is lower in
 # a community whose change stands out.
 PRICE, LOW_PRICE = 0.045, 0.02
+COARSE = 4.0  # times those prices, where whole communities are the nodes
 # A community is searched once in the time that this share of it changes, on average, and at once if it has
 # changed so many times more than the graph has.
 WEAR, STANDING_OUT = 0.12, 4.0
@@ -93,7 +94,7 @@ def updated(
     due, stands_out = _due(level, labels, np.where(cut_off, 1.0, change.share), mass, seed)
     if not due.any():
         return Updated(labels, resolutions)
-    price = np.where(new | cut_off, 0.0, np.where(stands_out, LOW_PRICE, PRICE))
+    price = np.where(new | cut_off, 0.0, np.where(stands_out, LOW_PRICE, PRICE)) * (1 if spread else COARSE)
     stake = price * mass * (level.weight / (2 * mass.sum() or 1.0))
     search = partial(regrouped, level, labels, due, Stakes(stake, change.size), resolutions, most, seed + 2)
     found = runner.once(partial(search, runner))

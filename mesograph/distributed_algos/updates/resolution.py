@@ -19,6 +19,9 @@ from mesograph.engine.runner import Held, Runner
 SAMPLED_ENTRIES, FEWEST_SAMPLED = 1 << 17, 3
 CALM = 2.0  # times the median change
 SPLIT_OFF, MERGED = 0.03, 0.01  # of the sample
+# After an upheaval, true events are in the sample too. They are told by being exceptions: a pull far above
+# that of most communities, or a split where most stay nearly whole at the likeliest resolution.
+UPHEAVAL, MOST, OUTLYING, NEARLY_WHOLE = 0.08, 2 / 3, 6.0, 0.85
 STEP, MOST_STEPS = 2**-0.5, 12
 
 
@@ -38,26 +41,33 @@ def own_resolutions(level: Level, labels: Ids, change: Floats, seed: int, runner
     sampled[calm[: max(int(np.searchsorted(np.cumsum(volume[calm]), room)), FEWEST_SAMPLED)]] = True
 
     rows = rows_of(level, sampled[labels], runner)
-    splitting = _unsplit(
-        rows, labels, sampled[labels], natural_resolution(level, labels, runner), seed, runner
-    )
+    highest, upheaval = natural_resolution(level, labels, runner), bool(usual > UPHEAVAL)
+    splitting = _unsplit(rows, labels, sampled[labels], highest, upheaval, seed, runner)
     between = contract(rows, labels, runner)
     pulls = np.concatenate(runner.map(partial(_strongest_pulls, between.mass), between.blocks))
-    merging = np.quantile(pulls[sampled], 1 - MERGED, weights=volume[sampled], method="inverted_cdf")
-    return Resolutions(splitting, max(splitting, float(merging)))
+    typical, top = np.quantile(
+        pulls[sampled], [MOST, 1 - MERGED], weights=volume[sampled], method="inverted_cdf"
+    )
+    return Resolutions(splitting, max(splitting, float(min(top, OUTLYING * typical) if upheaval else top)))
 
 
-def _unsplit(level: Level, labels: Ids, nodes: Flags, resolution: float, seed: int, runner: Runner) -> float:
+def _unsplit(
+    level: Level, labels: Ids, nodes: Flags, resolution: float, upheaval: bool, seed: int, runner: Runner
+) -> float:
     """The highest resolution, up to the given one, at which the communities of `nodes` stay nearly whole."""
     inside = insides(level, nodes, labels, runner)
     home, mass = largest_first(labels[nodes]), inside.mass.get().sum(axis=1)
     _, pieces = pieces_of(inside, home, resolution, seed, runner)
     joined, home, mass = contract(inside, pieces, runner), label_of_groups(pieces, home), sum_by(pieces, mass)
-    for _ in range(MOST_STEPS):
+    volume = sum_by(home, mass)
+    for step in range(MOST_STEPS):
         parts = intersection(home, searched(joined, resolution, seed, runner))
         largest = np.zeros(int(home.max()) + 1)
         np.maximum.at(largest, home, sum_by(parts, mass)[parts])
-        if largest.sum() >= (1 - SPLIT_OFF) * mass.sum():
+        mostly_whole = (
+            upheaval and not step and volume[largest >= NEARLY_WHOLE * volume].sum() >= MOST * mass.sum()
+        )
+        if mostly_whole or largest.sum() >= (1 - SPLIT_OFF) * mass.sum():
             break
         resolution *= STEP
     return resolution

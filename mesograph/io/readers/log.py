@@ -1,6 +1,6 @@
 """An event log that is read once, and stays with the workers in order of time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,7 +32,6 @@ class Events(NamedTuple):
     """The rows of one part. Dates are microseconds since 1970."""
 
     rows: Held[pa.Table]
-    count: int
     earliest: float
     latest: float
     tick: float | None  # the microseconds in the column's own unit; 0 for numbers, and None for text dates
@@ -55,7 +54,10 @@ class Log:
         if not self.events:
             inside = "" if bounds == (None, None) else " between --since and --until"
             raise InputError(f"{self.source.name} has no events{inside}.")
-        ends: list[Any] = [min(part.earliest for part in self.events), max(part.latest for part in self.events)]
+        ends: list[Any] = [
+            min(part.earliest for part in self.events),
+            max(part.latest for part in self.events),
+        ]
         ticks = {part.tick for part in self.events}
         if unix or ticks != {0}:
             ends, periods = list(map(as_time, ends)), [self._with_unit(period, ticks) for period in periods]
@@ -86,7 +88,9 @@ class Log:
         """With the labels and attributes of `--nodes`, which adds no node to a window."""
         if self.options.nodes is None:
             return graph
-        listed = open_files(self.options.nodes, NodeColumns(), InputOptions(encoding=self.options.encoding), runner)
+        listed = open_files(
+            self.options.nodes, NodeColumns(), InputOptions(encoding=self.options.encoding), runner
+        )
         side = None if self.options.project is None else ENDS.index(self.options.project)
         return with_node_lists(graph, self.source._replace(nodes=None), listed, side, runner)
 
@@ -119,7 +123,9 @@ class _Clock:
             column = parsed_times(column, where)
         if dated := pa.types.is_temporal(column.type):
             days = pa.types.is_date(kind)
-            self.tick = 86_400e6 if days else 1e6 / PER_SECOND[kind.unit] if pa.types.is_timestamp(kind) else None
+            self.tick = (
+                86_400e6 if days else 1e6 / PER_SECOND[kind.unit] if pa.types.is_timestamp(kind) else None
+            )
         elif not np.isfinite(as_numpy(column)).all():
             raise InputError(f"{where} holds infinite times. Drop those rows.")
         elif self.unix and (least := as_numpy(column).min()) < UNIT_STARTS[0]:
@@ -172,8 +178,8 @@ def _read_part(
     table = pa.concat_tables(tables, promote_options="permissive")
     times = as_numpy(table["time"])
     order = np.argsort(times, kind="stable")
-    span = times[order[[0, -1]]].tolist()
-    return Events(hold(table.take(as_arrow(order)).combine_chunks()), len(order), *span, clock.tick), rows, []
+    earliest, latest = times[order[[0, -1]]].tolist()
+    return Events(hold(table.take(as_arrow(order)).combine_chunks()), earliest, latest, clock.tick), rows, []
 
 
 def _inside(since: float, until: float, rows: Held[pa.Table]) -> pa.Table:

@@ -38,15 +38,19 @@ class Period(NamedTuple):
         if not isinstance(time, datetime):
             return time
         time = time.replace(hour=time.hour if self.unit == "h" else 0, minute=0, second=0, microsecond=0)
-        return time.replace(month=1 if self.unit == "y" else time.month, day=1) if self.unit in MONTHS else time
+        return (
+            time.replace(month=1 if self.unit == "y" else time.month, day=1) if self.unit in MONTHS else time
+        )
 
 
 def as_time(microseconds: float) -> datetime:
     return EPOCH + timedelta(microseconds=microseconds)
 
 
-def lay_windows(since: Bound | None, earliest: Bound, latest: Bound, every: Period, length: Period) -> list[Window]:
-    """From `since`, or the unit that holds the earliest event, to the first window that ends after the latest."""
+def lay_windows(
+    since: Bound | None, earliest: Bound, latest: Bound, every: Period, length: Period
+) -> list[Window]:
+    """From `since`, or the unit that holds the earliest event, until a window ends after the latest."""
     origin = every.floor(earliest) if since is None else since
     if isinstance(origin, datetime):
         origin = origin.replace(tzinfo=origin.tzinfo or EPOCH.tzinfo)
@@ -56,7 +60,9 @@ def lay_windows(since: Bound | None, earliest: Bound, latest: Bound, every: Peri
             start = every.after(origin, len(windows))
             end = every.after(origin, len(windows) + 1) if length == every else length.after(start)
         except OverflowError, ValueError:
-            raise InputError("The windows would end after the year 9999. Shorten --every or --window.") from None
+            raise InputError(
+                "The windows would end after the year 9999. Shorten --every or --window."
+            ) from None
         if start > latest:  # type: ignore[operator]
             return windows
         windows.append(Window(start, end))

@@ -42,7 +42,10 @@ def flows(result: Tables, count: int = MOST_DRAWN) -> Flows:
             weight[row["community"]] += row["count_all"]
     drawn = [community for community, _ in weight.most_common(count)]
     among = {
-        window: {row["community"]: row["count_all"] for row in table.filter(pc.field("community").isin(drawn)).to_pylist()}
+        window: {
+            row["community"]: row["count_all"]
+            for row in table.filter(pc.field("community").isin(drawn)).to_pylist()
+        }
         for window, table in sizes.items()
     }
     parts = result.batches("changes", where={"community": drawn, "previous": drawn})
@@ -66,7 +69,10 @@ def _order(drawn: list[int], rows: list[dict[str, Any]]) -> list[int]:
 def largest_events(result: Tables, event: str, count: int) -> list[dict[str, Any]]:
     order = [(EVENTS[event], "descending"), ("window", "ascending")]
     parts = [part.sort_by(order)[:count] for part in result.batches("changes", where={"event": [event]})]
-    return [row | {"nodes": row[EVENTS[event]]} for row in pa.concat_tables(parts).sort_by(order)[:count].to_pylist()]
+    return [
+        row | {"nodes": row[EVENTS[event]]}
+        for row in pa.concat_tables(parts).sort_by(order)[:count].to_pylist()
+    ]
 
 
 def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
@@ -83,7 +89,9 @@ def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
             if size >= NAMED * tallest and (community not in named or len(windows) <= MOST_TICKS):
                 named.add(community)
                 side = "center" if len(windows) <= 30 else "left"
-                axes.text(window, height + size / 2, str(community), ha=side, va="center", color=INK, size=SMALL - 1)
+                axes.text(
+                    window, height + size / 2, str(community), ha=side, va="center", color=INK, size=SMALL - 1
+                )
             height += size + GAP * tallest
 
     place = {community: at for at, community in enumerate(found.order)}
@@ -93,23 +101,29 @@ def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
         start, end = (before.get(row["window"], -1), row["previous"]), (row["window"], row["community"])
         if start in bottoms and end in bottoms:
             # Nodes that come back from an absence are shared, and were not in the bar before.
-            size = min(row["shared"], bottoms[start] + found.sizes[start[0]][start[1]] - leaving[start])
-            band = _band(start[0] + half, end[0] - half, leaving[start], arriving[end], size)
+            shared = min(row["shared"], bottoms[start] + found.sizes[start[0]][start[1]] - leaving[start])
+            band = _band(start[0] + half, end[0] - half, leaving[start], arriving[end], shared)
             bands.append((band, colour[row["previous"]]))
-            leaving[start] += size
-            arriving[end] += size
+            leaving[start] += shared
+            arriving[end] += shared
     for shapes, alpha in (bands, 0.55), (bars, 1.0):
         faces = [face for _, face in shapes]
-        axes.add_collection(PolyCollection([shape for shape, _ in shapes], facecolors=faces, alpha=alpha, lw=0))
+        axes.add_collection(
+            PolyCollection([shape for shape, _ in shapes], facecolors=faces, alpha=alpha, lw=0)
+        )
     axes.autoscale_view()
     axes.set(xlim=(-0.5, len(windows) - 0.5), ylim=(0, None))
     ticks = windows[:: -(-len(windows) // MOST_TICKS)]
-    axes.set_xticks([each["window"] for each in ticks], [str(each["start"])[:16].replace("T", "\n") for each in ticks])
+    axes.set_xticks(
+        [each["window"] for each in ticks], [str(each["start"])[:16].replace("T", "\n") for each in ticks]
+    )
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
     frame(axes, "start of the window", "nodes")
 
 
 def _band(left: float, right: float, start: float, end: float, height: float) -> Any:
     along = np.linspace(0, 1, 2 if start == end else 10)
-    lower = np.column_stack([left + (right - left) * along, start + (end - start) * along**2 * (3 - 2 * along)])
+    lower = np.column_stack(
+        [left + (right - left) * along, start + (end - start) * along**2 * (3 - 2 * along)]
+    )
     return np.concatenate([lower, lower[::-1] + np.array([0, height])])

@@ -13,7 +13,9 @@ from mesograph.engine.runner import Held, hold
 from mesograph.io.readers.window import Window, as_number
 
 
-def timeline_part(number: int, window: Window, whole: bool, nodes: Sequence[Held[pa.Table]]) -> Held[pa.Table]:
+def timeline_part(
+    number: int, window: Window, whole: bool, nodes: Sequence[Held[pa.Table]]
+) -> Held[pa.Table]:
     """`whole` says that the bounds of every window are integers."""
     table = pa.concat_tables([part.get() for part in nodes])
     columns = {"window": as_arrow(np.full(len(table), number, np.int32))}
