@@ -11,6 +11,7 @@ lazy from mesograph.api import (
     score,
     spectrum,
     stats,
+    track,
 )
 lazy from mesograph.io.graph import Graph
 lazy from mesograph.io.result import Result, read_result
@@ -34,4 +35,5 @@ __all__ = [
     "score",
     "spectrum",
     "stats",
+    "track",
 ]

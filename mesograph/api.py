@@ -31,6 +31,7 @@ from mesograph.options import (
     ScoreOptions,
     SpectrumOptions,
     StatsOptions,
+    TrackOptions,
     pick,
     refuse_unknown,
 )
@@ -69,6 +70,12 @@ class Communities(CommunitiesOptions, Job):
 
 class Overlap(OverlapOptions, Job):
     previous: Result | Path | None = None
+
+
+class Track(TrackOptions, Job):
+    previous: Result | Path | None = None
+    every: str | float = ""
+    window: str | float | None = None
 
 
 class Score(ScoreOptions, Job): ...
@@ -161,6 +168,33 @@ def overlap(edges: Any, **options: Any) -> Result:
     {7}
     """
     return _run("overlap", edges, options)
+
+
+@keywords_of(Track)
+def track(edges: Any, **options: Any) -> Result:
+    """Follow communities through the windows of an event log, with ids that last.
+
+    Parameters
+    ----------
+    edges : path, URL or table
+        The event log: edges, and a column of times that `time` names.
+
+    Returns
+    -------
+    Result
+        `timeline` has each node's community in each window, and `changes` the births, merges and splits. Its
+        other tables are those of `communities`, for the last window.
+
+    Examples
+    --------
+    >>> import mesograph as mg, networkx as nx
+    >>> import pandas as pd
+    >>> edges = nx.to_pandas_edgelist(nx.barbell_graph(4, 0))
+    >>> log = pd.concat([edges.assign(year=2020), edges.assign(year=2021)])
+    >>> mg.track(log, time="year", every=1).changes["event"].compute().tolist()
+    ['continued', 'continued']
+    """
+    return _run("track", edges, options)
 
 
 @keywords_of(Score)

@@ -13,5 +13,9 @@ class InputError(MesographError, ValueError):
     exit_status = 2
 
 
+class EmptyGraphError(InputError):
+    """The rows make no edge."""
+
+
 class RunError(MesographError, RuntimeError):
     """The input was fine, and the run failed."""

@@ -1,6 +1,7 @@
 """The options of each job: one definition for the command line, job files and Python."""
 
 import os
+import re
 from collections.abc import Mapping
 from datetime import date
 from typing import Any, Literal, NamedTuple, Self, dataclass_transform
@@ -174,6 +175,26 @@ class CommunitiesOptions(PartitionOptions):
         return self
 
 
+class TrackOptions(CommunitiesOptions):
+    every: str = Field(
+        "",
+        description="How far apart windows start, as 30d (h, d, w, mo, y) or in the column's unit.",
+    )
+    window: str | None = Field(None, description="How long each window is. By default as long as --every.")
+
+    @model_validator(mode="after")
+    def _periods_are_lengths(self) -> Self:
+        if not self.every:
+            raise ValueError("track needs --every, which says how far apart windows start, such as 30d.")
+        for name, text in (("--every", self.every), ("--window", self.window or self.every)):
+            if not re.fullmatch(r"(?=.*[1-9])(\d+(\.\d+)?[hdw]?|\d+(mo|y))", text, re.ASCII):
+                raise ValueError(
+                    f"{name} cannot be {text!r:.80}: give a length above 0, such as 12h, 30d, 2w, 6mo or "
+                    "1y, or a bare number in the time column's own unit. Months and years are whole."
+                )
+        return self
+
+
 class OverlapOptions(PartitionOptions):
     k_rule: Literal["auto", "markov", "mdl"] = Field("auto", description="How to choose the number.")
     model: Literal["auto", "paper"] = Field(
@@ -210,6 +231,7 @@ JOBS: dict[str, type[JobOptions]] = {
     "score": ScoreOptions,
     "spectrum": SpectrumOptions,
     "stats": StatsOptions,
+    "track": TrackOptions,
 }
 
 

@@ -24,6 +24,7 @@ lazy from mesograph.io.storage import redact
 PURPOSES = {
     "communities": "Find communities of nodes, at each scale that the graph has.",
     "overlap": "Find fuzzy, overlapping communities, from the line graph.",
+    "track": "Follow communities through the windows of an event log, with ids that last.",
     "spectrum": "Find the leading eigenpairs and the spectral density.",
     "stats": "Count degrees and components, and estimate each job's memory.",
 }

@@ -12,8 +12,12 @@ from mesograph.io.wording import counted
 def digest(result: Result, repeated: bool, drew_report: bool) -> str:
     summary = result.summary
     lines = [summary["input"]["description"]]
+    if afresh := summary.get("previous", {}).get("afresh"):
+        lines.insert(0, f"The scale of `community` was chosen afresh, because {afresh}.")
     if "scales" in summary:
         lines += [*_communities(summary), *_scales(summary["scales"]), *_changes(summary)]
+    if "windows" in summary:
+        lines = [*_windows(summary["windows"]), f"In window {summary['last_window']}: {lines[0]}", *lines[1:]]
     if summary["command"] == "stats":
         lines += _statistics(summary)
     lines += [*summary["notes"], *(f"Approximation: {each}" for each in summary["approximations"])]
@@ -67,6 +71,17 @@ def _changes(summary: dict[str, Any]) -> Iterator[str]:
             f"Since the previous result: {counted(moved, 'node')} moved, {since['new_nodes']:,} new, "
             f"{since['absent_nodes']:,} absent."
         )
+
+
+def _windows(windows: list[dict[str, Any]]) -> Iterator[str]:
+    if afresh := [each for each in windows if each.get("afresh")]:
+        yield (
+            f"The scale was chosen afresh in {counted(len(afresh), 'window')}, first in window "
+            f"{afresh[0]['window']}, because {afresh[0]['afresh']}."
+        )
+    empty = sum(not each["nodes"] for each in windows)
+    span = f"{counted(len(windows), 'window')}, from {windows[0]['start']} to {windows[-1]['end']}"
+    yield f"Tracked {span}." + f" Without edges: {empty:,}." * bool(empty)
 
 
 def _statistics(summary: dict[str, Any]) -> Iterator[str]:

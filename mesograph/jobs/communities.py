@@ -1,42 +1,51 @@
 """The `communities` job."""
 
-import math
 from functools import partial
 
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
 from mesograph.distributed_algos.arrow import as_arrow
-from mesograph.distributed_algos.graph.components import largest_first
-from mesograph.distributed_algos.leiden.level import first_level
-from mesograph.distributed_algos.partitions.profile import likeness, modularity
+from mesograph.distributed_algos.partitions.profile import likeness
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.methods import multilevel_scales, spectral_scales
-from mesograph.distributed_algos.scales.regions import component_regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales, apart
-from mesograph.distributed_algos.scales.update import Updater
 from mesograph.engine.runner import Runner
 from mesograph.io.graph import Coded, Graph, node_table
 from mesograph.jobs.max_size import within_size
-from mesograph.jobs.previous import Previous, keep_ids, load_previous
+from mesograph.jobs.previous import Kept, Previous, keep_ids, load_previous
 from mesograph.jobs.spectrum import density_table, spectrum_table
 from mesograph.jobs.tables.communities import check_count, community_tables, scales_summary
 from mesograph.jobs.tables.outcome import Outcome
+from mesograph.jobs.updating import continued
 from mesograph.options import CommunitiesOptions
 
 
 def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
     check_count(graph, options.k)
     previous = load_previous(options.previous, graph, runner) if options.previous else None
-    found = _search(graph, options, options.seed, runner)
-    if previous is not None:
-        with runner.stage("previous"):
-            found = _continued(graph, options, found, previous, runner)
-        found = within_size(graph.structure, found, options.max_size, options.seed, runner)
+    return described(graph, options, *solved(graph, options, previous, runner), runner)
+
+
+def solved(
+    graph: Graph, options: CommunitiesOptions, previous: Previous | None, runner: Runner, nested: bool = True
+) -> tuple[Scales, Kept | None]:
+    """By a search, or by an update that keeps the earlier ids. Without `nested`, one scale is enough."""
+    search = partial(_search, graph, options, options.seed, runner, nested)
+    if previous is None:
+        return search(), None
+    found, afresh = continued(graph, previous, options, search, runner)
+    found = within_size(graph.structure, found, options.max_size, options.seed, runner)
+    with runner.stage("ids"):
+        return found, keep_ids(previous, found.labels, found.recommended, afresh)
+
+
+def described(
+    graph: Graph, options: CommunitiesOptions, found: Scales, kept: Kept | None, runner: Runner
+) -> Outcome:
     stability = _stability(graph, options, found, runner)
 
     with runner.stage("tables"):
-        kept = keep_ids(previous, found.labels) if previous is not None else None
         ids = kept.ids if kept else [np.arange(scale.count) for scale in found.scales]
         communities, edges, profiles = community_tables(graph, found.labels, found.recommended, runner, ids)
         scales = {
@@ -68,12 +77,16 @@ def run(graph: Graph, options: CommunitiesOptions, runner: Runner) -> Outcome:
     return Outcome(tables, summary)
 
 
-def _search(graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner) -> Scales:
-    found = _by_method(graph, options, seed, runner)
+def _search(
+    graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner, nested: bool = True
+) -> Scales:
+    found = _by_method(graph, options, seed, runner, nested)
+    if not nested:
+        found = found._replace(scales=[found.scales[found.recommended]], recommended=0)
     return within_size(graph.structure, found, options.max_size, seed, runner)
 
 
-def _by_method(graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner) -> Scales:
+def _by_method(graph: Graph, options: CommunitiesOptions, seed: int, runner: Runner, nested: bool) -> Scales:
     arguments = (graph.structure, graph.component, runner, seed, options.k)
     if not graph.structure.entries:
         return Scales([Scale(graph.component, {"components": graph.structure.nodes})], 0, False)
@@ -81,44 +94,7 @@ def _by_method(graph: Graph, options: CommunitiesOptions, seed: int, runner: Run
         return multilevel_scales(*arguments, options.objective, options.resolution)
     if options.method == "spectral":
         return spectral_scales(*arguments, options.matrix)
-    return find_scales(*arguments, options.matrix)
-
-
-def _continued(
-    graph: Graph, options: CommunitiesOptions, fresh: Scales, previous: Previous, runner: Runner
-) -> Scales:
-    """The earlier run's scales, repaired where the graph has changed."""
-    if _nothing_changed(graph, options, previous, runner):
-        scales = [
-            Scale(largest_first(labels), earlier["figures"])
-            for labels, earlier in zip(previous.labels, previous.summary["scales"], strict=True)
-        ]
-        return fresh._replace(
-            scales=scales, recommended=previous.recommended, significant=previous.summary["significant"]
-        )
-    level = first_level(graph.structure, options.objective, runner)
-    free = options.k is None
-    nested = free and options.method == "auto"
-    regional = component_regions(level, graph.component, runner) if nested and fresh.significant else None
-    resolution = options.resolution if free and options.method == "multilevel" else None
-    updater = Updater(level, regional, resolution, not free, options.seed, runner)
-    return updater.scales(fresh, previous.labels, previous.recommended, previous.changed)
-
-
-def _nothing_changed(graph: Graph, options: CommunitiesOptions, previous: Previous, runner: Runner) -> bool:
-    earlier = previous.summary
-    deciding = options.model_dump(exclude={"seed", "previous", "stability"})
-    return (
-        earlier["command"] == "communities"
-        and all(earlier["options"].get(name) == value for name, value in deciding.items())
-        and not previous.changed.any()
-        # Edges can be rewired without changing any node's degree.
-        and math.isclose(
-            modularity(graph.structure, largest_first(previous.labels[previous.recommended]), runner),
-            earlier["modularity"],
-            abs_tol=1e-9,
-        )
-    )
+    return find_scales(*arguments, options.matrix, nested)
 
 
 def _stability(graph: Graph, options: CommunitiesOptions, found: Scales, runner: Runner) -> list[Floats]:

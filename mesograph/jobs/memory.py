@@ -117,7 +117,7 @@ def guess_size(edges: Any, options: InputOptions) -> GraphSize | None:
 
 def estimate(job: str, size: GraphSize, threads: int = 1) -> Estimate:
     """With default options. `threads` counts those of the one process, or of one worker."""
-    cost = JOBS["communities" if job == "score" else job]  # which makes the same tables
+    cost = JOBS["communities" if job in ("score", "track") else job]  # which make the same tables
     weights = 2 if size.directed else int(size.weighted)
     graph = size.entries * (GRAPH_ENTRY_BYTES + weights * WEIGHT_BYTES)
     longer = max(size.id_bytes - SHORT_ID_BYTES, 0)

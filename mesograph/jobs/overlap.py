@@ -1,12 +1,12 @@
 """The `overlap` job."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Ids
-from mesograph.distributed_algos.graph.components import in_tiny_component, largest_first
+from mesograph.distributed_algos.graph.components import in_tiny_component
 from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.leiden.optimiser import optimise
 from mesograph.distributed_algos.overlap import line_graph, number
@@ -25,7 +25,8 @@ from mesograph.distributed_algos.overlap.membership import MOST_MEMBERSHIPS
 from mesograph.distributed_algos.overlap.start import Layout, Start, find_start, lay_out
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.scale import Scale, Scales
-from mesograph.distributed_algos.scales.update import Updater
+from mesograph.distributed_algos.updates.hierarchy import majorities
+from mesograph.distributed_algos.updates.repair import with_new_alone
 from mesograph.engine.runner import Runner
 from mesograph.io.graph import Graph, align
 from mesograph.io.result import read_result
@@ -34,6 +35,7 @@ from mesograph.jobs.tables.communities import check_count, scales_summary
 from mesograph.jobs.tables.line_graph import describe
 from mesograph.jobs.tables.outcome import Outcome
 from mesograph.jobs.tables.overlap import overlap_tables
+from mesograph.jobs.updating import continued
 from mesograph.options import OverlapOptions
 
 
@@ -44,10 +46,11 @@ def run(graph: Graph, options: OverlapOptions, runner: Runner) -> Outcome:
         layout = runner.once(partial(lay_out, graph.structure, options.seed, runner))
     with runner.stage("line graph"):
         line = runner.once(partial(_line_graph, graph, layout, options, runner))
-    start, weighed = _start(graph, layout.regions, line, options, runner)
-    exact = options.k is not None or options.k_rule != "auto"
-    if previous is not None:
-        start = _continued(graph, start, previous, exact, options, runner)
+    exact, afresh = options.k is not None or options.k_rule != "auto", None
+    if previous is None:
+        start, weighed = _start(graph, layout.regions, line, options, runner)
+    else:
+        start, weighed, afresh = _continued(graph, layout.regions, line, previous, options, runner)
     finest = finest_level(line, start, options.model, exact, ~in_tiny_component(graph.component), runner)
 
     with runner.stage("levels"):
@@ -58,7 +61,7 @@ def run(graph: Graph, options: OverlapOptions, runner: Runner) -> Outcome:
             levels = evident_levels(*whole, line.links, finest, start.coarser, options.seed, runner)
 
     with runner.stage("tables"):
-        kept = keep_ids(previous, [level.primary for level in levels]) if previous is not None else None
+        kept = keep_ids(previous, [level.primary for level in levels], -1, afresh) if previous else None
         ids = kept.ids if kept else [np.arange(len(level.links)) for level in levels]
         sums = runner.once(partial(link_sums, line, finest.assignments, finest.links, runner))
         line = line._replace(links=line.links._replace(twins=[]), squares=[])  # most of the job's memory
@@ -136,19 +139,28 @@ def _by_mdl(
 
 
 def _continued(
-    graph: Graph, start: Start, previous: Previous, exact: bool, options: OverlapOptions, runner: Runner
-) -> Start:
-    """The earlier run's start, repaired where the graph has changed. Where it has not, the fit repeats."""
-    earlier = previous.labels[previous.recommended]
-    with runner.stage("previous"):
-        if options.previous and previous.summary["command"] == "overlap":
-            nodes = list(read_result(options.previous).parts["nodes"])
-            earlier = align(graph, nodes, ["start"], runner)["start"].astype(np.int32)
-        level = first_level(graph.structure, "modularity", runner)
-        fresh = Scales([Scale(start.labels, start.evidence)], 0, True)
-        updater = Updater(level, None, None, exact, options.seed, runner)
-        repaired = updater.scales(fresh, [earlier], 0, previous.changed)
-    return start._replace(labels=largest_first(repaired.labels[0]))
+    graph: Graph, regions: Ids, line: LineGraph, previous: Previous, options: OverlapOptions, runner: Runner
+) -> tuple[Start, dict[str, Any], str | None]:
+    """The earlier run's start, updated where the graph has changed. Where it has not, the fit repeats."""
+    fresh = cache(partial(_start, graph, regions, line, options, runner))
+
+    def search() -> Scales:
+        return Scales([Scale(fresh()[0].labels, {})], 0, False)
+
+    earlier = previous.followed()
+    if options.previous and previous.summary["command"] == "overlap":
+        column = align(graph, list(read_result(options.previous).parts["nodes"]), ["start"], runner)["start"]
+        earlier = earlier._replace(labels=[column.astype(np.int32)], internal=np.full(len(column), np.nan))
+    found, afresh = continued(graph, earlier, options, search, runner)
+    if afresh:
+        return *fresh(), afresh
+    [(labels, evidence)] = found.scales
+    if options.k_rule != "auto":
+        evidence = earlier.summary["scales"][0]["figures"] | evidence
+    coarser = [
+        with_new_alone(majorities(labels, each))[labels] for each in previous.labels[: previous.recommended]
+    ]
+    return Start(labels, evidence, coarser or [regions], []), {}, None
 
 
 def _scales(line: LineGraph, levels: list[Communities], options: OverlapOptions) -> Scales:

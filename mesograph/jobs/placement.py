@@ -30,6 +30,7 @@ class Workload(NamedTuple):
     edges: Any = None  # which workers must be able to see
     identity: str | None = None  # with this, loops are saved in the work directory, if any, and resumed
     fit: MemoryFit | None = None
+    long: bool = False  # so it has checkpoints beside a local output, even on threads
 
 
 @contextmanager
@@ -47,7 +48,9 @@ def open_runner(
     client, workload = _given_client(run, client), workload or Workload()
     on_cluster = client is not None or run.workers is not None or run.scheduler is not None
     out = None if out is None else storage.absolute(out)
-    lasting = run.work_dir is not None or (out is not None and on_cluster)
+    lasting = run.work_dir is not None or (
+        out is not None and (on_cluster or (workload.long and storage.is_local(out)))
+    )
     if run.checkpoint_seconds is not None and not lasting:
         raise InputError("--checkpoint-seconds needs a folder for the checkpoints. Add --work-dir.")
     identity = workload.identity if lasting else None

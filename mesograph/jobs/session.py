@@ -25,8 +25,9 @@ from mesograph.jobs.fit import MemoryFit
 from mesograph.jobs.placement import Workload, check_fit, clear_work, open_runner
 from mesograph.jobs.stats import degree_table
 from mesograph.jobs.tables.outcome import Outcome
-from mesograph.options import InputOptions, JobOptions, ScoreOptions, Settings
+from mesograph.options import InputOptions, JobOptions, ScoreOptions, Settings, TrackOptions
 lazy from mesograph.io.report.page import write_report
+lazy from mesograph.jobs import track
 lazy from mesograph.jobs.score import labels_version, with_labels_read
 lazy from mesograph.jobs.tables.profiles import profile_table
 
@@ -105,6 +106,7 @@ def _run_into(settings: Settings, edges: Any, out: str, client: Any, progress: P
             clear_work(settings.run, out)
         else:
             workload = Workload(edges, identity.hash, MemoryFit(settings.job, edges, settings.input))
+            workload = workload._replace(long=settings.job == "track")
             with open_runner(settings.run, client, out, workload, progress) as runner:
                 computed = _compute(settings, workload, identity, runner)
                 result_folder.check_replaceable(out, settings.run.overwrite)
@@ -177,7 +179,10 @@ def _options(settings: Settings) -> dict[str, Any]:
     return {**settings.input.model_dump(), **settings.options.model_dump()}
 
 
-def _compute(settings: Settings, workload: Workload, identity: Identity, runner: ThreadRunner) -> Result:
+def _outcome(settings: Settings, workload: Workload, runner: ThreadRunner) -> tuple[Graph, Outcome]:
+    if isinstance(settings.options, TrackOptions):
+        graph, outcome = track.run(workload.edges, settings.input, settings.options, runner)
+        return graph, _completed(graph, outcome, runner)
     graph = load_graph(workload.edges, settings.input, runner)
     if workload.fit is not None:
         workload.fit.learn(graph)
@@ -188,7 +193,11 @@ def _compute(settings: Settings, workload: Workload, identity: Identity, runner:
         options = with_labels_read(options, graph.input_nodes)
     solve = partial(_solve, settings.job, graph._replace(input_nodes=None), options)
     # A graph of one block has no work to share out, so it is spared the rounds of a cluster.
-    outcome = runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
+    return graph, runner.in_one_place(solve) if len(graph.structure.blocks) == 1 else solve(runner)
+
+
+def _compute(settings: Settings, workload: Workload, identity: Identity, runner: ThreadRunner) -> Result:
+    graph, outcome = _outcome(settings, workload, runner)
     versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     summary = {
         "format_version": result_folder.FORMAT_VERSION,
@@ -221,7 +230,10 @@ def _local_path(edges: Any) -> str | None:
 
 
 def _solve(job: str, graph: Graph, options: JobOptions, runner: Runner) -> Outcome:
-    outcome: Outcome = import_module(f"mesograph.jobs.{job}").run(graph, options, runner)
+    return _completed(graph, import_module(f"mesograph.jobs.{job}").run(graph, options, runner), runner)
+
+
+def _completed(graph: Graph, outcome: Outcome, runner: Runner) -> Outcome:
     if graph.attributes and (scales := outcome.summary.get("scales")) and "nodes" in outcome.tables:
         with runner.stage("profiles"):
             profiles = profile_table(graph.attributes, outcome.tables["nodes"], len(scales), runner)

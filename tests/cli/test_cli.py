@@ -60,7 +60,7 @@ def test_the_summary_tells_sizeable_communities_from_tiny_components(run):
     assert "50 communities in 50 tiny components (100 nodes)" in out
 
 
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", sorted(JOBS.keys() - {"track"}))  # which needs times
 def test_each_job_prints_a_short_summary_unless_quiet(run, job):
     command = f"{job} edges.parquet"
     if job == "score":

@@ -47,6 +47,11 @@ def profile_scales(graph: BlockGraph, scales: list[Ids], detailed: int, runner: 
     return profiles
 
 
+def node_profile(graph: BlockGraph, labels: Ids, runner: Runner) -> Profile:
+    """With the node columns, and without the graph of communities."""
+    return _profile(graph, labels, [], True, runner)
+
+
 def modularity(graph: BlockGraph, labels: Ids, runner: Runner) -> float:
     return _profile(graph, labels, [], False, runner).modularity
 

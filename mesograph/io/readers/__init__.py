@@ -14,7 +14,7 @@ from mesograph.distributed_algos.graph.building import Ingested, MergeRules
 from mesograph.distributed_algos.graph.components import components
 from mesograph.distributed_algos.graph.ids import is_hashed, types_to_try
 from mesograph.engine.runner import Held, Runner
-from mesograph.errors import InputError
+from mesograph.errors import EmptyGraphError, InputError
 from mesograph.io.graph import Graph
 from mesograph.io.readers.checks import check_batch
 from mesograph.io.readers.columns import EdgeColumns, NodeColumns
@@ -47,7 +47,7 @@ def read_edges(edges: Any, options: InputOptions, runner: Runner) -> Graph:
         return edges
     side = None if options.project is None else ENDS.index(options.project)
     with runner.stage("read"):
-        source = _open(edges, options, runner)
+        source = open_edges(edges, options, runner)
         listed = None
         if options.nodes is not None:
             listed = open_files(options.nodes, NodeColumns(), InputOptions(encoding=options.encoding), runner)
@@ -63,7 +63,7 @@ def read_edges(edges: Any, options: InputOptions, runner: Runner) -> Graph:
             rules = rules._replace(sides=1)
             del table
         if not built.edges:
-            raise InputError(
+            raise EmptyGraphError(
                 f"{source.name} has no edges: all {built.rows:,} rows weigh 0 in "
                 f"`{source.labels['weight']}`. Name another column with --weight, or give --unweighted."
             )
@@ -129,7 +129,7 @@ def input_size(edges: Any, options: InputOptions) -> InputSize | None:
         TEXT,
     ):
         return None
-    source = _open(edges, options, Runner(threads=8))
+    source = open_edges(edges, options, Runner(threads=8))
     rows, window = sum(part.rows for part in source.parts), window_of(options)
     return InputSize(
         rows=rows if window is None or rows < FEW_ROWS else int(rows * _share_inside(source.parts, window)),
@@ -149,7 +149,9 @@ def _share_inside(parts: list[Part], window: Window) -> float:
     return inside / max(sum(batch.num_rows for _, batch in starts), 1)
 
 
-def _open(edges: Any, options: InputOptions, runner: Runner) -> Source:
+def open_edges(edges: Any, options: InputOptions, runner: Runner) -> Source:
+    if isinstance(edges, Source):
+        return edges
     window_of(options)  # refuses bad bounds before any work
     options = _two_mode(options)
     if isinstance(edges, str | os.PathLike):

@@ -12,7 +12,7 @@ from mesograph.distributed_algos.graph.building import Ingested, MergeRules
 from mesograph.distributed_algos.graph.ids import Unfit, as_ids, is_hashed, types_to_try
 from mesograph.distributed_algos.graph.projection import Projection, Run, pairs_of, plan_runs
 from mesograph.engine.runner import Held, Runner, hold
-from mesograph.errors import InputError
+from mesograph.errors import EmptyGraphError
 from mesograph.io.readers.ingest import read_blocks
 from mesograph.io.readers.source import ENDS, Part, Source
 
@@ -37,7 +37,7 @@ def project(
     runs, projection = plan_runs(table.structure, groups, table.rows, runner)
     if not runs:
         kept, shared = (source.labels[ENDS[end]] for end in (side, 1 - side))
-        raise InputError(
+        raise EmptyGraphError(
             f"{source.name} has no edges to project: no two ids of `{kept}` share one of `{shared}`. "
             "Did you mean to project on the other column?"
         )

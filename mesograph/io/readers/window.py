@@ -39,31 +39,31 @@ class Window(NamedTuple):
 
     def holds(self, column: pa.Array, where: str) -> Flags:
         """Marks the times inside. The column has no nulls."""
-        times = self._comparable(column, where)
+        times = self.comparable(column, where)
         inside = np.ones(len(times), bool)
         if self.since is not None:
-            inside &= times >= _number(self.since)
+            inside &= times >= as_number(self.since)
         if self.until is not None:
-            inside &= times < _number(self.until)
+            inside &= times < as_number(self.until)
         return inside
 
     def misses(self, earliest: Any, latest: Any) -> bool:
         """Whether a row group's statistics show that none of its rows is inside."""
         if isinstance(earliest, date) and self._dated:
-            earliest, latest = (_number(datetime.fromisoformat(t.isoformat())) for t in (earliest, latest))
+            earliest, latest = (as_number(datetime.fromisoformat(t.isoformat())) for t in (earliest, latest))
         elif self._dated or not isinstance(earliest, int | float):
             return False
-        early = self.since is not None and latest < _number(self.since)
-        return early or (self.until is not None and earliest >= _number(self.until))
+        early = self.since is not None and latest < as_number(self.since)
+        return early or (self.until is not None and earliest >= as_number(self.until))
 
     @property
     def _dated(self) -> bool:
         return any(isinstance(bound, datetime) for bound in self)
 
-    def _comparable(self, column: pa.Array, where: str) -> NDArray[Any]:
+    def comparable(self, column: pa.Array, where: str) -> NDArray[Any]:
         kind = column.type
         if not (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_floating(kind)):
-            column = _parsed(column, where)
+            column = parsed_times(column, where)
         if pa.types.is_temporal(column.type):
             if not self._dated:
                 raise InputError(
@@ -92,7 +92,7 @@ def window_of(options: InputOptions) -> Window | None:
     if window.since is not None and window.until is not None:
         if isinstance(window.since, datetime) != isinstance(window.until, datetime):
             raise InputError("Give --since and --until both as dates, or both as numbers.")
-        if _number(window.since) >= _number(window.until):
+        if as_number(window.since) >= as_number(window.until):
             raise InputError(f"--since {options.since} must be earlier than --until {options.until}.")
     return window
 
@@ -110,14 +110,14 @@ def _bound(option: str, text: str | None) -> Bound | None:
     raise InputError(f"{option} {text}: give a number, or a time such as 2024-01-31 or 2024-01-31T09:00Z.")
 
 
-def _number(bound: Bound) -> int | float:
+def as_number(bound: Bound) -> int | float:
     """A date as microseconds since 1970."""
     if not isinstance(bound, datetime):
         return bound
     return (bound.replace(tzinfo=bound.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
 
-def _parsed(column: pa.Array, where: str, respelt: bool = False) -> pa.Array:
+def parsed_times(column: pa.Array, where: str, respelt: bool = False) -> pa.Array:
     cause = ""
     for kind in TIME_SPELLINGS:
         try:
@@ -127,7 +127,7 @@ def _parsed(column: pa.Array, where: str, respelt: bool = False) -> pa.Array:
     if is_text(column.type) and not respelt:
         for pattern, replacement in RESPELLINGS.items():
             column = pc.replace_substring_regex(column, pattern, replacement)
-        return _parsed(column, where, respelt=True)
+        return parsed_times(column, where, respelt=True)
     raise InputError(
         f"{where} must hold numbers or ISO 8601 times (2024-01-31, 2024-01-31T09:00:00), all with a zone or "
         f"all without. {cause}"

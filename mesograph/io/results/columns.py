@@ -7,7 +7,7 @@ import pyarrow as pa
 
 
 class Column(NamedTuple):
-    kind: Literal["id", "integer", "float", "flag", "text", "list"]
+    kind: Literal["id", "integer", "float", "flag", "text", "list", "time"]
     meaning: str
 
 
@@ -86,7 +86,15 @@ TABLES: dict[str, dict[str, Column]] = {
         "nodes": Column("integer", "How many of the community's nodes have it."),
         "lift": Column("float", "Their share of the community, over the value's share of all nodes."),
     },
+    "timeline": {
+        "window": Column("integer", "The window, from 0."),
+        "start": Column("time", "Where it starts: a time in UTC, or a number in the time column's own unit."),
+        "end": Column("time", "Where it ends. An event at this time is outside it."),
+        **_NODE,
+        "community": Column("integer", "The node's community in that window."),
+    },
     "changes": {
+        "window": Column("integer", "`track`: the later of the two windows."),
         **_SCALE,
         "previous": Column("integer", "The community's id in the earlier result; null if it was born."),
         "community": Column("integer", "Its id now; null if it ended."),

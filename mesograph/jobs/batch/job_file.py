@@ -87,7 +87,7 @@ class Plan(NamedTuple):
 
 
 class JobFile(Section):
-    job: Literal["communities", "overlap", "score", "spectrum", "stats"]
+    job: Literal["communities", "overlap", "score", "spectrum", "stats", "track"]
     input: Line
     output: Line
     directory: str = "."

@@ -52,12 +52,13 @@ def _open_file(columns: Columns, window: Window | None, file: File) -> Source | 
         for role in ID_ROLES
         if role in picks
     }
-    read = {role: label for role, label in labels.items() if role != "time" or window is not None}
     parts = []
     part_rows = max(BATCH_ROWS, metadata.num_rows // (MOST_PARTS_OF_A_FILE if file.is_seekable else 1))
     for groups, first_row in _runs(metadata, part_rows, window, labels.get("time"), partition):
         rows = sum(metadata.row_group(group).num_rows for group in groups)
-        parts.append(Part(partial(_read, file, groups, read, partition), file.name, labels, rows, first_row))
+        parts.append(
+            Part(partial(_read, file, groups, labels, partition), file.name, labels, rows, first_row)
+        )
     return Source(file.name, "Parquet", parts, labels, id_types, unused(names, picks))
 
 
