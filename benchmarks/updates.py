@@ -67,10 +67,11 @@ def days(arguments, folder):
 
 
 def doubling(arguments, folder):
-    """The graph on the first half of its ids, and then all of it."""
+    """The half of the edges that has the lowest ids, and then all of it."""
     for name in arguments.graphs:
         edges = edges_of(name)
-        later = np.maximum(*(edges[end].to_numpy() for end in ("source", "target")))
+        ends = np.column_stack([edges[end].to_numpy() for end in ("source", "target")])
+        later = np.unique(ends, return_inverse=True)[1].max(axis=1)
         before = mg.communities(edges.filter(later <= np.median(later)), out=folder / f"{name}-half")
         after, fresh = mg.communities(edges, previous=before), mg.communities(edges)
         yield (

@@ -125,8 +125,8 @@ def _has_faded(level: Level, previous: Previous, labels: Ids, inner: Floats, run
     if inner.sum() / level.weight - chance >= least:
         return False
     among = inner_weights(rows_of(level, known, runner), known.astype(np.int32), runner)
-    if not among.any():
-        return True
+    if among.sum() < FEWEST_KNOWN * level.weight:  # too few to judge by, as where new papers cite old ones
+        return False
     chance = expected_weight(among[:, None] / among.sum(), labels)
     return bool(inner[known].sum() / among.sum() - chance < least)
 

@@ -37,7 +37,7 @@ class Resolutions(NamedTuple):
     """A partition that no single resolution gave needs two, or it would not stay as it is."""
 
     splitting: float
-    merging: float  # no lower. Nodes and pieces move at this one too.
+    merging: float  # no lower. Single nodes move at this one too.
 
 
 class Stakes(NamedTuple):
@@ -109,7 +109,7 @@ def regrouped(
     between = contract(rows_of(level, due, runner), groups, runner)
     staked, free = _staked(between, homes, stakes.stake, runner)
     if free.any():
-        homes = _joined(rows_of(staked, free, runner), homes, resolutions.merging, seed + 2, runner)
+        homes = _joined(rows_of(staked, free, runner), homes, resolutions.splitting, seed + 2, runner)
     del staked
     for attempt in range(MOST_MERGES):
         groups, stakes = homes[groups], stakes.merged(homes)

@@ -17,10 +17,10 @@ from mesograph.distributed_algos.updates.resolution import own_resolutions
 from mesograph.distributed_algos.updates.views import holding, reconnected, rows_of, strengthened
 from mesograph.engine.runner import Runner
 
-# The modularity that a split or a merge must gain, for each share of the graph that it moves. It is lower in
-# a community whose change stands out.
-PRICE, LOW_PRICE = 0.045, 0.02
-COARSE = 4.0  # times those prices, where whole communities are the nodes
+# The modularity that a split or a merge must gain, for each share of the graph that it moves: in a community
+# that has hardly changed, in one that has changed much, and in one whose change stands out.
+CALM_PRICE, WORN_PRICE, LOW_PRICE = 0.08, 0.04, 0.02
+COARSE = 3.0  # times those prices, where whole communities are the nodes
 # A community is searched once in the time that this share of it changes, on average, and at once if it has
 # changed so many times more than the graph has.
 WEAR, STANDING_OUT = 0.12, 4.0
@@ -79,8 +79,9 @@ def updated(
         resolutions = runner.once(partial(own_resolutions, level, labels, worn, seed, runner))
 
     # Where no one resolution gave the partition, many nodes would move with no change at all. So they count
-    # their ties to their community up to twice.
+    # their ties to their community up to twice, and less so as more has changed.
     loyalty = min(float(np.log(resolutions.merging / resolutions.splitting)), 1.0) if spread else 0.0
+    loyalty *= 1 - float(change.share.mean())
     loyal = strengthened(level, labels, 1 + loyalty, runner) if loyalty else level
 
     def settled(before: Ids, labels: Ids, inner: Floats, waiting: Flags, seed: int) -> tuple[Ids, Flags]:
@@ -91,10 +92,10 @@ def updated(
         return pieces, broken_off(pieces, labels)
 
     labels, cut_off = runner.once(partial(settled, labels, labels, inner, change.share > 0, seed + 1))
-    due, stands_out = _due(level, labels, np.where(cut_off, 1.0, change.share), mass, seed)
+    due, price = _due(level, labels, np.where(cut_off, 1.0, change.share), mass, seed)
     if not due.any():
         return Updated(labels, resolutions)
-    price = np.where(new | cut_off, 0.0, np.where(stands_out, LOW_PRICE, PRICE)) * (1 if spread else COARSE)
+    price = np.where(new | cut_off, 0.0, price) * (1 if spread else COARSE)
     stake = price * mass * (level.weight / (2 * mass.sum() or 1.0))
     search = partial(regrouped, level, labels, due, Stakes(stake, change.size), resolutions, most, seed + 2)
     found = runner.once(partial(search, runner))
@@ -124,8 +125,8 @@ def _mean_by(labels: Ids, values: Floats, mass: Floats) -> Floats:
     return sum_by(labels, values * mass) / np.maximum(sum_by(labels, mass), np.finfo(float).tiny)
 
 
-def _due(level: Level, labels: Ids, share: Floats, mass: Floats, seed: int) -> tuple[Flags, Flags]:
-    """The nodes of the communities to search, and of those whose change stands out.
+def _due(level: Level, labels: Ids, share: Floats, mass: Floats, seed: int) -> tuple[Flags, Floats]:
+    """The nodes of the communities to search, and each node's price.
 
     Drawing lots spares a record of each one's changes so far.
     """
@@ -133,4 +134,5 @@ def _due(level: Level, labels: Ids, share: Floats, mass: Floats, seed: int) -> t
     lots = np.random.default_rng([seed, level.entries, int(np.count_nonzero(share))]).random(len(worn))
     wear = min(WEAR, usual * level.entries / FREE_ENTRIES) if level.entries > FREE_ENTRIES else 0.0
     stands_out = worn > max(STANDING_OUT * usual, WEAR / STANDING_OUT)
-    return (stands_out | (worn > lots * wear))[labels], stands_out[labels]
+    price = np.where(stands_out, LOW_PRICE, np.interp(worn, [0, WEAR], [CALM_PRICE, WORN_PRICE]))
+    return (stands_out | (worn > lots * wear))[labels], price[labels]

@@ -48,7 +48,9 @@ def own_resolutions(level: Level, labels: Ids, change: Floats, seed: int, runner
     typical, top = np.quantile(
         pulls[sampled], [MOST, 1 - MERGED], weights=volume[sampled], method="inverted_cdf"
     )
-    return Resolutions(splitting, max(splitting, float(min(top, OUTLYING * typical) if upheaval else top)))
+    merging = max(splitting, float(min(top, OUTLYING * typical) if upheaval else top))
+    # Where the communities have structure inside, another seed would split a few more.
+    return Resolutions(splitting * STEP if splitting < highest else splitting, merging)
 
 
 def _unsplit(

@@ -1,7 +1,7 @@
 """Communities through time: a column for each window, and bands for the nodes that pass between them."""
 
 from collections import Counter
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +10,23 @@ import pyarrow.compute as pc
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from mesograph.distributed_algos.graph.ids import comparable
 from mesograph.io.report.style import INK, PALETTE, SMALL, frame, number
 from mesograph.io.results.tables import Tables
 
 MOST_DRAWN = 24
 MOST_TICKS = 12
-GAP = 0.008  # between two communities, as a share of the tallest column
+MANY = 30  # windows: pale bands between so many bars would look like stripes
+GAP = 0.005  # between two communities, as a share of the tallest column
 NAMED = 0.03  # a bar has its id on it from this share of the tallest column
+ENDS = ("previous", "community")
+THINNEST = 0.001  # band, likewise
 EVENTS = {"born": "joined", "merged": "shared", "split": "shared"}  # each with the column that sizes it
 
 
 class Flows(NamedTuple):
     sizes: dict[int, dict[int, int]]  # for each window that has edges, the drawn communities' nodes
-    rows: list[dict[str, Any]]  # of `changes`, among those
+    rows: list[dict[str, Any]]  # the nodes `shared` by a `community` of a `window` and a `previous` one
     order: list[int]  # from bottom to top
 
 
@@ -48,13 +52,30 @@ def flows(result: Tables, count: int = MOST_DRAWN) -> Flows:
         }
         for window, table in sizes.items()
     }
-    parts = result.batches("changes", where={"community": drawn, "previous": drawn})
-    rows = [row for part in parts for row in part.to_pylist()]
+    rows = _passing(result, drawn)
     return Flows(among, rows, _order(drawn, rows))
 
 
+def _passing(result: Tables, drawn: list[int]) -> list[dict[str, Any]]:
+    """How many nodes go from each of these communities to each. Two windows are in memory at a time."""
+    rows, before = [], None
+    parts = (part for part in result.batches("timeline", where={"community": drawn}) if len(part))
+    for window, run in groupby(parts, lambda part: part["window"][0].as_py()):
+        table = pa.concat_tables(run).drop_columns(["window", "start", "end"])
+        table = table.set_column(0, "node", comparable(table["node"]))
+        if before is not None:
+            both = table.join(before, table.column_names[:-1], join_type="inner")
+            counted = both.group_by(["previous", "community"]).aggregate([([], "count_all")])
+            counted = counted.rename_columns({"count_all": "shared"}).sort_by(
+                [(end, "ascending") for end in ENDS]
+            )
+            rows += [row | {"window": window} for row in counted.to_pylist()]
+        before = table.rename_columns({"community": "previous"})
+    return rows
+
+
 def _order(drawn: list[int], rows: list[dict[str, Any]]) -> list[int]:
-    """Communities that split or merge lie side by side, so that few bands cross."""
+    """Communities that exchange most nodes lie side by side, so that few bands cross."""
     chains = {community: [community] for community in drawn}
     for row in sorted(rows, key=lambda row: -row["shared"]):
         one, other = chains[row["previous"]], chains[row["community"]]
@@ -78,7 +99,7 @@ def largest_events(result: Tables, event: str, count: int) -> list[dict[str, Any
 def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
     tallest = max(sum(sizes.values()) for sizes in found.sizes.values())
     colour = {community: PALETTE[at % len(PALETTE)] for at, community in enumerate(found.order)}
-    half = 0.12 if len(windows) <= 30 else 0.2
+    half = 0.12
     bottoms: dict[tuple[int, int], float] = {}
     bars, named = [], set()
     for window, sizes in found.sizes.items():
@@ -88,7 +109,7 @@ def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
             bars.append((_band(window - half, window + half, height, height, size), colour[community]))
             if size >= NAMED * tallest and (community not in named or len(windows) <= MOST_TICKS):
                 named.add(community)
-                side = "center" if len(windows) <= 30 else "left"
+                side = "center" if len(windows) <= MANY else "left"
                 axes.text(
                     window, height + size / 2, str(community), ha=side, va="center", color=INK, size=SMALL - 1
                 )
@@ -99,14 +120,13 @@ def alluvial(axes: Axes, found: Flows, windows: list[dict[str, Any]]) -> None:
     leaving, arriving, bands = dict(bottoms), dict(bottoms), []
     for row in sorted(found.rows, key=lambda row: (place[row["previous"]], place[row["community"]])):
         start, end = (before.get(row["window"], -1), row["previous"]), (row["window"], row["community"])
-        if start in bottoms and end in bottoms:
-            # Nodes that come back from an absence are shared, and were not in the bar before.
-            shared = min(row["shared"], bottoms[start] + found.sizes[start[0]][start[1]] - leaving[start])
+        shared = row["shared"]
+        if start in bottoms and shared >= THINNEST * tallest:
             band = _band(start[0] + half, end[0] - half, leaving[start], arriving[end], shared)
             bands.append((band, colour[row["previous"]]))
             leaving[start] += shared
             arriving[end] += shared
-    for shapes, alpha in (bands, 0.55), (bars, 1.0):
+    for shapes, alpha in (bands, 0.55 if len(windows) <= MANY else 0.9), (bars, 1.0):
         faces = [face for _, face in shapes]
         axes.add_collection(
             PolyCollection([shape for shape, _ in shapes], facecolors=faces, alpha=alpha, lw=0)
