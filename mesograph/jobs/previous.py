@@ -42,6 +42,11 @@ class Kept(NamedTuple):
 
 
 def load_previous(path: str, graph: Graph, runner: Runner) -> Previous:
+    with runner.stage("read"):
+        return _load(path, graph, runner)
+
+
+def _load(path: str, graph: Graph, runner: Runner) -> Previous:
     result = read_result(path)
     if "communities" not in result.tables:
         raise InputError(
