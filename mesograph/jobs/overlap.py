@@ -23,6 +23,7 @@ from mesograph.distributed_algos.overlap.levels import (
 from mesograph.distributed_algos.overlap.line_graph import LineGraph
 from mesograph.distributed_algos.overlap.membership import MOST_MEMBERSHIPS
 from mesograph.distributed_algos.overlap.start import Layout, Start, find_start, lay_out
+from mesograph.distributed_algos.partitions.profile import intersection
 from mesograph.distributed_algos.scales.auto import find_scales
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.updates.hierarchy import majorities
@@ -158,7 +159,8 @@ def _continued(
     if options.k_rule != "auto":
         evidence = earlier.summary["scales"][0]["figures"] | evidence
     coarser = [
-        with_new_alone(majorities(labels, each))[labels] for each in previous.labels[: previous.recommended]
+        intersection(with_new_alone(majorities(labels, each))[labels], graph.component)
+        for each in previous.labels[: previous.recommended]
     ]
     return Start(labels, evidence, coarser or [regions], []), {}, None
 
