@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -30,8 +31,8 @@ class MissingDataError(Exception):
     pass
 
 
-def public(name):
-    edges, truth = (DATA / "graphs" / f"{name}{ending}" for ending in (".parquet", ".truth.parquet"))
+def public(name, folder="graphs"):
+    edges, truth = (DATA / folder / f"{name}{ending}" for ending in (".parquet", ".truth.parquet"))
     if not edges.exists():
         raise MissingDataError(f"{name} is not in MESOGRAPH_DATA")
     return Input(name, edges, truth if truth.exists() else None)
@@ -58,6 +59,16 @@ class Graphs(NamedTuple):
         """Degrees up to a twentieth of the nodes."""
         options = {"degree_exponent": 2.2, "max_size": 1000}
         return self._lfr("hubs", millions, lambda nodes: {"max_degree": nodes // 20, **options})
+
+    def dense(self):
+        """All correlations among 700 series in ten sectors."""
+        random, sector = np.random.default_rng(self.seed), np.arange(700) % 10
+        series = random.normal(size=(10, 250))[sector] + random.normal(size=(700, 250))
+        source, target = np.triu_indices(700, 1)
+        edges = {"source": source, "target": target, "weight": abs(np.corrcoef(series))[source, target]}
+        (CACHE / "graphs").mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(edges), path := CACHE / "graphs" / "dense.parquet")
+        return Input("dense 0.24M", path)
 
     def _lfr(self, kind, millions, shape):
         edges = millions * 10**6

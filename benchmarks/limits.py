@@ -1,9 +1,12 @@
 """The rows on scale, memory and small work, where we run beside ourselves or against a bound."""
 
+import subprocess
+from contextlib import suppress
+
 import inputs
 import pyarrow.parquet as pq
 import scores
-from harness import MESOGRAPH
+from harness import CORES, MESOGRAPH
 from table import Line
 
 GB = 1e9
@@ -56,7 +59,7 @@ def ten_million(harness, graphs):
     planted, hubs = graphs.planted(10), graphs.hubs(10)
     for job, graph in [("overlap", planted), ("communities", hubs)]:
         run = harness.command(job, graph)
-        yield _within(f"`{job}`, {graph.name}", run, 8, _ami(graph, run))
+        yield _within(f"`{job}`, {graph.name}", run, 2.5, _ami(graph, run))
         yield _estimate(harness, job, graph)
     yield _estimate(harness, "communities", planted)
     csv, parquet = (harness.python("read_graph", graph).call for graph in (inputs.as_csv(planted), planted))
@@ -69,6 +72,24 @@ def scale(harness, graphs):
     yield _within(f"The default job, {graph.name}", large, 8, _ami(graph, large))
     yield _no_longer(f"The default job, {graph.name}", large.seconds, tenth.name, small.seconds, 13)
     yield _estimate(harness, "communities", graph)
+
+
+def largest(harness, graphs):
+    tenth, graph = graphs.planted(30), graphs.planted(300)
+    small, large = harness.command("communities", tenth), harness.command("communities", graph)
+    yield _within(f"The default job, {graph.name}", large, 20, _ami(graph, large))
+    yield _no_longer(f"The default job, {graph.name}", large.seconds, tenth.name, small.seconds, 13)
+
+
+def resuming(harness, graphs):
+    graph, work = graphs.planted(15), next(harness.outs)
+    whole, out = harness.command("communities", graph, work_dir=work), next(harness.outs)
+    command = [MESOGRAPH, "communities", graph.edges, out, f"--work-dir={work}", f"--threads={CORES}"]
+    with suppress(subprocess.TimeoutExpired):  # which kills it
+        subprocess.run(command, timeout=0.7 * whole.seconds, capture_output=True, check=True)
+    resumed = harness.once(lambda _: command)._replace(out=out)
+    line = _no_longer(f"Resuming from 70%, {graph.name}", resumed.seconds, "a whole run", whole.seconds, 0.6)
+    yield line._replace(met=line.met and resumed.summary["run"]["resumed"] and _same_labels(whole, resumed))
 
 
 def workers(harness, graphs):

@@ -151,6 +151,17 @@ def igraph_leiden(edges):
     return edges.labelled(labels)
 
 
+def libreville(edges):
+    import cluster_libreville
+
+    adjacency = edges.adjacency()
+    options = {"seed": 0, "n_iterations": 2, "threads": THREADS, "check_symmetry": False}
+    cluster_libreville.leiden(adjacency[:2, :2], **options)  # starts its threads, as our warm-up does ours
+    with solving():
+        labels = cluster_libreville.leiden(adjacency, **options)
+    return edges.labelled(labels)
+
+
 def infomap(edges, seed=1):
     import igraph
 
@@ -181,6 +192,7 @@ PEERS = {
     "ParallelLeiden": partial(networkit, "ParallelLeiden"),
     "PLM": partial(networkit, "PLM"),
     "igraph Leiden": igraph_leiden,
+    "libreville": libreville,
     "Infomap": infomap,
 }
 

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scores
-from inputs import with_string_ids
+from inputs import public, with_string_ids
 from peers import TOLERANCE
 from table import Line
 
@@ -124,6 +124,32 @@ def optimiser(harness, graphs):
             f"{factor}x in Python, with modularity within {slack}",
             peer.call >= factor * call and ours >= theirs - slack,
         )
+
+
+def fastest_leiden(harness, graphs):
+    """The whole call, with its tables, beside the solver alone."""
+    real = [*map(graphs.public, ("com-dblp", "facebook-wosn-links")), public("knn-har", "labelled")]
+    planted, ratios = graphs.planted(10), []
+    for graph in [*real, graphs.dense(), planted]:
+        ours = harness.python("communities", graph, method="multilevel")
+        name, peer = harness.peer(["libreville"], graph, at_least=10 * ours.call)
+        modularity = ours.summary["modularity"], _modularity(graph, peer)
+        ratios.append(peer.call / ours.call)
+        yield Line(
+            f"`multilevel`, {graph.name}",
+            f"{ours.call:.3f} s; modularity {modularity[0]:.4f}",
+            f"{name}: {peer.call:.3f} s; modularity {modularity[1]:.4f}",
+            f"{ratios[-1]:.2f}x",
+            "2x, with modularity within 0.002",
+            ratios[-1] >= 2 and modularity[0] >= modularity[1] - 0.002,
+            {"chart": "speed", "work": f"multilevel, {graph.name}", "ratio": ratios[-1]},
+        )
+    mean = geometric_mean(ratios)
+    yield Line("`multilevel`, all of those", measured=f"{mean:.2f}x", target="3x", met=mean >= 3)
+    call = harness.python("communities", planted).call
+    point = {"chart": "speed", "work": f"the default job, {planted.name}", "ratio": peer.call / call}
+    cells = f"{call:.2f} s", f"{name}: {peer.call:.2f} s", f"{peer.call / call:.2f}x", "1x"
+    yield Line(f"The default job, {planted.name}", *cells, call <= peer.call, point)
 
 
 def whole_command(harness, graphs):

@@ -1,4 +1,4 @@
-"""Measures speed and memory beside the peers, and writes the tables of docs/performance.md."""
+"""Measures speed and memory beside the peers, and draws the charts of docs/performance.md."""
 
 import argparse
 import compileall
@@ -11,7 +11,7 @@ from pathlib import Path
 import limits
 import objects
 import races
-import sizing
+import scaling
 import table
 from harness import CORES, Harness
 from inputs import CACHE, Graphs
@@ -22,6 +22,7 @@ ROWS = {
         races.eigenpairs,
         races.spectral,
         races.optimiser,
+        races.fastest_leiden,
         races.whole_command,
         objects.from_objects,
         races.infomap,
@@ -33,7 +34,11 @@ ROWS = {
         limits.scale,
         limits.limited_workers,
         limits.small_work,
-        sizing.sizing,
+        scaling.sizing,
+        scaling.scale_out,
+        scaling.scale_out_large,
+        limits.largest,
+        limits.resuming,
     )
 }
 PACKAGES = ("mesograph", "igraph", "networkit", "sklearn", "scipy")
@@ -60,8 +65,7 @@ def main():
         # A machine's speed drifts, so no row compares with a run of an earlier one.
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             saved.measure(name, ROWS[name](Harness(Path(scratch), arguments.limit), graphs))
-    saved.write("speed", table.HEADINGS, [name for name in ROWS if name != "sizing"], METHOD)
-    saved.write("sizing", sizing.HEADINGS, ["sizing"], sizing.ASSUMPTIONS)
+    saved.write(table.HEADINGS, ROWS, METHOD)
     return int(saved.failed)
 
 

@@ -1,4 +1,4 @@
-"""Rows of measurements: choosing them, saving each as it ends, and writing their table into the docs."""
+"""Rows of measurements: choosing them, saving each as it ends, and printing their table."""
 
 import json
 import platform
@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+import charts
 from harness import FailedRunError
 from inputs import CACHE, CHECKOUT, MissingDataError
 
@@ -25,9 +26,10 @@ class Line(NamedTuple):
     measured: str = ""
     target: str = ""
     met: bool | None = None
+    point: dict | None = None  # for one of the charts
 
     def cells(self):
-        return [*self[:-1], VERDICTS[None if self.met is None else bool(self.met)]]
+        return [*self[:5], VERDICTS[None if self.met is None else bool(self.met)]]
 
 
 HEADINGS = ["Work", "Mesograph", "Beside", "Measured", "Target", "Verdict"]
@@ -61,7 +63,7 @@ def parse_arguments(parser, rows):
     parser.add_argument(
         "--seed", type=int, default=int(f"{date.today():%Y%m%d}"), help="by default, the date"
     )
-    parser.add_argument("--table", action="store_true", help="run nothing, and write the saved rows")
+    parser.add_argument("--table", action="store_true", help="run nothing, and print the saved rows")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(rows):
         parser.error(f"no row is called {', '.join(unknown)}. The rows are {', '.join(rows)}.")
@@ -81,10 +83,11 @@ class SavedRows:
 
     def measure(self, name, lines):
         print(time.strftime("%X"), name, file=sys.stderr)
-        cells = []
+        cells, points = [], []
         try:
             for line in lines:
                 cells.append(line.cells() if isinstance(line, Line) else line)
+                points += filter(None, [getattr(line, "point", None)])
                 print("   ", " | ".join(cells[-1]), file=sys.stderr)
         except MissingDataError as error:
             cells.append(Line(name, measured=f"not run: {error}").cells())
@@ -92,9 +95,11 @@ class SavedRows:
             print(error, file=sys.stderr)
             cells.append(Line(name, measured="a run failed", met=False).cells())
             self.failed = True
-        (self.folder / name).write_text(json.dumps({"cells": cells, "setting": self.setting}))
+        (self.folder / name).write_text(
+            json.dumps({"cells": cells, "points": points, "setting": self.setting})
+        )
 
-    def write(self, marker, headings, names, *notes):
+    def write(self, headings, names, *notes):
         if rows := [json.loads(path.read_text()) for name in names if (path := self.folder / name).exists()]:
             cells = [line for row in rows for line in row["cells"]]
             text = "\n\n".join(
@@ -102,4 +107,4 @@ class SavedRows:
             )
             print(text, end="\n\n")
             if not self.quick:
-                publish(marker, text)
+                charts.draw_all()
