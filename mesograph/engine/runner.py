@@ -115,6 +115,9 @@ class Runner:
         """A share of the blocks for each thread, for a `map` whose results merge the same in any grouping."""
         return [share for share in shares(blocks, self.threads) if share]
 
+    def separate(self, groups: Iterable[Any]) -> None:
+        """Say that later rounds will use, and then drop, the held values in each of these groups together."""
+
     def share[T](self, value: T) -> Held[T]:
         """Hand a value of the driver's to the workers. Anything as long as the nodes must go this way."""
         return InMemory(value)

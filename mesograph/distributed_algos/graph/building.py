@@ -122,7 +122,9 @@ def _in_waves[T](runner: Runner, waves: int, function: Callable[[Any], T], items
     """A round in several waves that empty `items`, so that its input is freed as its output grows."""
     results: list[Any] = [None] * len(items)
     own = shares(range(len(items)), runner.threads)  # so that each item stays with its worker
-    for wave in zip(*(shares(share, min(waves, len(own[0]))) for share in own), strict=True):
+    by_thread = [shares(share, min(waves, len(own[0]))) for share in own]
+    runner.separate([items[at] for at in share] for each in by_thread for share in each)
+    for wave in zip(*by_thread, strict=True):
         places = [place for share in wave for place in share]
         for place, result in zip(places, runner.map(function, [items[at] for at in places]), strict=True):
             results[place], items[place] = result, None

@@ -55,7 +55,7 @@ class Polynomial(NamedTuple):
         return np.asarray(self.centre + self.radius * np.cosh(np.arccosh(values) / self.degree))
 
     def narrowed(self, first: float, width: float, gain: float) -> Self:
-        """One that damps all further than `width` from the `first` eigenvalue, and amplifies that by `gain`."""
+        """One that amplifies the `first` eigenvalue by `gain`, and damps all over `width` from it."""
         far, cut = self.centre - self.radius, first - math.copysign(width, self.radius)
         centre, radius = (cut + far) / 2, (cut - far) / 2
         degree = math.acosh(gain) / math.acosh((first - centre) / radius)

@@ -133,7 +133,10 @@ class TaskGraph:
         self.channel = channel_of(client)
         self.stage = "other"
         self._run = uuid.uuid4().hex
-        self._tasks: defaultdict[str, dict[str, Task]] = defaultdict(dict)  # by worker
+        self._tasks: defaultdict[tuple[str, int], dict[str, Task]] = defaultdict(
+            dict
+        )  # by worker and priority
+        self._parted: dict[str, int] = {}  # a priority for each output that is selected from
         self._outputs: WeakValueDictionary[str, Output] = WeakValueDictionary()
         self._inputs: dict[str, Any] = {}  # their futures, which must last until the tasks are submitted
         self._to_send: defaultdict[str, dict[str, tasks.Bundle]] = defaultdict(dict)
@@ -169,7 +172,11 @@ class TaskGraph:
         """Move these values of one output to an output of their own, on the same worker."""
         whole = values[0].output
         sizes, indices = [each.nbytes for each in values], [each.index for each in values]
-        part = self._add(self._key("select"), whole.worker, sizes, tasks.select, [indices], whole)
+        # One output's selections run together, and first, so that Dask loads it once and then frees it.
+        priority = self._parted.setdefault(whole.key, 1 + len(self._parted))
+        part = self._add(
+            self._key("select"), whole.worker, sizes, tasks.select, [indices], whole, priority=priority
+        )
         for index, each in enumerate(values):
             each.output, each.index = part, index
 
@@ -187,14 +194,15 @@ class TaskGraph:
             return_exceptions=True,
         )
         layers = {
-            worker: MaterializedLayer(each, {"workers": [worker]}) for worker, each in self._tasks.items()
+            f"{worker} {priority}": MaterializedLayer(each, {"workers": [worker], "priority": priority})
+            for (worker, priority), each in self._tasks.items()
         }
         graph = HighLevelGraph(layers, {name: set() for name in layers})
         wanted = dict(self._outputs)
         futures = self._client.get(graph, list(wanted), sync=False, allow_other_workers=True)
         for output, future in zip(wanted.values(), futures, strict=True):
             output.future = future
-        for done in (sent, self._tasks, self._outputs, self._inputs):
+        for done in (sent, self._tasks, self._outputs, self._inputs, self._parted):
             done.clear()
 
     def _key(self, name: str) -> str:
@@ -203,11 +211,18 @@ class TaskGraph:
         return "-".join([*words, f"0{self._run}", str(next(_keys))])
 
     def _add(
-        self, key: str, worker: str, sizes: list[int], function: Any, arguments: list[Any], *inputs: Output
+        self,
+        key: str,
+        worker: str,
+        sizes: list[int],
+        function: Any,
+        arguments: list[Any],
+        *inputs: Output,
+        priority: int = 0,
     ) -> Output:
         # The function goes by name, so that the scheduler need not have this package.
         named = Task(None, pkgutil.resolve_name, f"{function.__module__}:{function.__name__}")
-        self._tasks[worker][key] = Task(
+        self._tasks[worker, priority][key] = Task(
             key, operator.call, named, *arguments, *(TaskRef(i.key) for i in inputs)
         )
         self._inputs |= {each.key: each.future for each in inputs}

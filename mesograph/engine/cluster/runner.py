@@ -26,14 +26,15 @@ from numpy.typing import NDArray
 from mesograph.engine.cluster import tasks
 from mesograph.engine.cluster.futures import Joined, Output, Remote, TaskGraph, by_output, is_reference
 from mesograph.engine.cluster.workers import MORE_MEMORY, Workers
-from mesograph.engine.nested import leaves_of, map_leaves
+from mesograph.engine.nested import leaves_of, map_leaves, size_of
 from mesograph.engine.progress import COMPILING, Progress
 from mesograph.engine.records import Folder, Stored, write_records
 from mesograph.engine.runner import Held, InMemory, Runner, shares
 from mesograph.engine.threads import ThreadRunner
 from mesograph.errors import RunError
 
-MOST_ROWS = 4  # in one task, whose inputs must all be in memory at once
+# A task's inputs must all be in memory at once: at most so many rows, and this share of its thread's memory.
+MOST_ROWS, TASK_SHARE, NO_LIMIT = 4, 0.1, 1 << 40
 LARGEST_INLINE_BYTES, INLINE_BYTES = 1 << 16, 1 << 21  # of one value in a task, and of all in a round
 WATCH_SECONDS = 2.0
 LOST = (concurrent.futures.CancelledError, asyncio.CancelledError, CommClosedError)
@@ -61,13 +62,24 @@ class ClusterRunner(ThreadRunner):
         rows = list(zip(*columns, strict=True))
         self._refresh(WATCH_SECONDS)
         threads = self.workers.threads
-        size = min(MOST_ROWS, math.ceil(math.sqrt(len(rows) / len(threads)))) or 1
+        fitting = int(len(rows) * self._task_bytes() / (size_of(rows) or 1))
+        size = min(MOST_ROWS, math.ceil(math.sqrt(len(rows) / len(threads))), fitting) or 1
         batches = [
             (worker, batch)
             for worker, share in zip(threads, shares(rows, len(threads)), strict=True)
             for batch in batched(share, size, strict=False)
         ]
         return self._round(function, batches)
+
+    def per_thread[T](self, blocks: Sequence[T]) -> list[Sequence[T]]:
+        """Several for each thread, where one would leave Dask nothing to spill."""
+        each = math.ceil(size_of(list(blocks)) / self.threads / self._task_bytes()) or 1
+        return [share for share in shares(blocks, each * self.threads) if share]
+
+    def separate(self, groups: Iterable[Any]) -> None:
+        """All at once, or each round would have Dask load a spilled output again for a few of its values."""
+        for group in groups:
+            self._graph.narrow(list(filter(self.has_lineage, leaves_of(group))), None)
 
     def join(self, pieces: Sequence[Held[NDArray[Any]]]) -> Held[NDArray[Any]]:
         return pieces[0] if len(pieces) == 1 else Joined(pieces)
@@ -147,6 +159,9 @@ class ClusterRunner(ThreadRunner):
 
     def worker_sizes(self) -> list[tuple[int | None, int]]:
         return [(facts["memory_limit"], facts["nthreads"]) for facts in self.workers.facts.values()]
+
+    def _task_bytes(self) -> float:
+        return TASK_SHARE * min((limit or NO_LIMIT) / threads for limit, threads in self.worker_sizes())
 
     def _refresh(self, after: float) -> None:
         self.workers.refresh(after)

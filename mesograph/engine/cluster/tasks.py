@@ -20,6 +20,7 @@ from mesograph.engine.runner import Held, InMemory
 from mesograph.engine.threads import blas
 
 REPORTED_BYTES = 1 << 15  # smaller results go with the news that a task is done, which spares a round trip
+CROWDED = 0.5  # of a worker's limit. Dask would take freed memory for used, and spill or pause for nothing.
 ANSWER_SECONDS = 600.0
 TOPIC = "mesograph"  # one for all runs, since the scheduler keeps each topic's latest events for good
 COMPILING, DONE, WANTED = "compiling", "done", "wanted"
@@ -45,7 +46,7 @@ class _Stream:
         self._table = table
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return read_table, (table_bytes(self._table),)
+        return _table_from, (table_bytes(self._table),)
 
 
 def _leave(leaf: Any) -> Any:
@@ -53,10 +54,12 @@ def _leave(leaf: Any) -> Any:
 
 
 def _arrive(values: list[Any]) -> Bundle:
-    """Numba would compile each kernel again for an array that is read-only or out of line."""
-    return Bundle(
-        map_leaves(lambda leaf: np.require(leaf, None, ["A", "W"]) if _is_array(leaf) else leaf, values)
-    )
+    """Copies. A view would keep all of the buffer that it came in, and may be out of line for the kernels."""
+    return Bundle(map_leaves(lambda leaf: leaf.copy("K") if _is_array(leaf) else leaf, values))
+
+
+def _table_from(content: Buffer) -> pa.Table:
+    return read_table(bytes(content))
 
 
 def _is_array(value: Any) -> bool:
@@ -125,6 +128,7 @@ def run_rows(
 ) -> Bundle:
     """Call a round's function for some rows. `inputs` has each held value's bundle, and its place there."""
     worker = get_worker()
+    _release_freed_memory(worker)
     given = [InMemory(bundles[bundle].values[index]) for bundle, index in inputs]
     with blas, on_compile(partial(worker.log_event, TOPIC, [COMPILING])):
         call = unpack(function, given)
@@ -133,7 +137,15 @@ def run_rows(
     values = [np.frombuffer(packed.pickle, np.uint8), *(held.get() for held in packed.held[len(given) :])]
     small = packed.pickle if len(packed.pickle) <= REPORTED_BYTES else None
     worker.log_event(TOPIC, [DONE, key, [worker.address, list(map(size_of, values)), small]])
+    _release_freed_memory(worker)
     return Bundle(values)
+
+
+def _release_freed_memory(worker: Any) -> None:
+    limit = worker.memory_manager.memory_limit
+    if limit and worker.monitor.get_process_memory() > CROWDED * limit:
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+            pool.release_unused()
 
 
 def adopt(value: Any) -> Bundle:
