@@ -3,11 +3,13 @@ FROM python:3.15-slim
 
 COPY pyproject.toml README.md /source/
 COPY mesograph /source/mesograph
-RUN pip install --no-cache-dir "/source[s3]" && useradd --create-home --uid 1000 mesograph
+RUN pip install --no-cache-dir "/source[s3]" && useradd --create-home --uid 1000 mesograph \
+    && install --directory --owner 1000 /var/cache/numba
 
 USER 1000
 WORKDIR /home/mesograph
-ENV NUMBA_CACHE_DIR=/home/mesograph/.cache/numba
+# Any user can load kernels from here, under a read-only root too.
+ENV NUMBA_CACHE_DIR=/var/cache/numba
 # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
 ENV MALLOC_TRIM_THRESHOLD_=67108864 MALLOC_MMAP_THRESHOLD_=33554432
 # Compile the main job's kernels into the image, so that containers on the same kind of processor need not.

@@ -1,37 +1,24 @@
 """How kernels are compiled, and the few primitives that they share."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache first imports all that it could ever compile, SciPy too: a sixth of a short job.
-
-    Kernels that are compiled already need only its runtime.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+from mesograph.distributed_algos.kernel_cache import CachedKernel
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, without the GIL: the runner brings the threads."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled._cache = _QuickCache(function)
-    return cast(Function, compiled)
+    if numba.config.DISABLE_JIT:
+        return function
+    options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, CachedKernel(function, targetoptions=options))
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
