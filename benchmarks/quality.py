@@ -231,7 +231,7 @@ def main():
     saved = table.SavedRows("quality", arguments)
     for name in arguments.rows:
         saved.measure(name, ROWS[name](seeds, arguments.quick))
-    saved.write("quality", table.HEADINGS, ROWS)
+    saved.write(table.HEADINGS, ROWS)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What a task is handed, what a worker does with it, and what it leaves for Dask to keep."""
 
+import ctypes
 import io
 import pickle
 import queue
@@ -25,6 +26,7 @@ ANSWER_SECONDS = 600.0
 TOPIC = "mesograph"  # one for all runs, since the scheduler keeps each topic's latest events for good
 COMPILING, DONE, WANTED = "compiling", "done", "wanted"
 
+_malloc_trim = getattr(ctypes.pythonapi, "malloc_trim", int)  # only glibc has it, and needs it
 _deliveries: dict[str, queue.SimpleQueue[Bundle]] = {}
 
 
@@ -144,8 +146,8 @@ def run_rows(
 def _release_freed_memory(worker: Any) -> None:
     limit = worker.memory_manager.memory_limit
     if limit and worker.monitor.get_process_memory() > CROWDED * limit:
-        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-            pool.release_unused()
+        pa.default_memory_pool().release_unused()
+        _malloc_trim(0)
 
 
 def adopt(value: Any) -> Bundle:
