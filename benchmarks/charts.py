@@ -39,7 +39,7 @@ def draw_all():
     saved = [
         json.loads(path.read_text()) for name in ("speed", "quality") for path in (CACHE / name).glob("*")
     ]
-    points = [point for row in saved for point in row["points"]]
+    points = [point for row in saved for point in row.get("points", [])]
     for chart in (quality, speed, scaling):
         if chosen := [point for point in points if point["chart"] == chart.__name__]:
             picture = Picture((7.5, max(3.4, 1 + 0.22 * len(chosen))), dpi=110, layout="constrained")

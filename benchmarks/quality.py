@@ -1,4 +1,4 @@
-"""Measures the communities beside Leiden's and Infomap's, and writes that table of docs/performance.md."""
+"""Measures the communities beside Leiden's and Infomap's, and draws that chart of docs/performance.md."""
 
 import argparse
 import random
@@ -91,7 +91,9 @@ def real(seeds, quick):
         ours, best = scores.default_and_best(truth, mg.communities(edges, directed=directed))
         leiden, infomap = (scores.ami(truth, peer_nodes(peer, edges, 0)) for peer in ("Leiden", "Infomap"))
         rows.append((ours, leiden, infomap, best))
-        yield beside_both(graph.name, rows[-1][:3], "at most 0.05 below Leiden", leiden - 0.05)
+        line = beside_both(graph.name, rows[-1][:3], "at most 0.05 below Leiden", leiden - 0.05)
+        scored = {"Mesograph": ours, "Leiden": leiden, "Infomap": infomap}
+        yield line._replace(point={"chart": "quality", "graph": graph.name, **scored})
     *means, best = np.mean(rows, axis=0)
     for work, half in (("first", rows[::2]), ("second", rows[1::2])):
         yield beside_both(f"the {work} half of those", np.mean(half, axis=0)[:3])._replace(
