@@ -21,6 +21,7 @@ from mesograph.options import RunOptions
 
 TRIANGLES = [{0, 1, 2}, {3, 4, 5}]
 KINDS = {
+    "time": pa.types.is_timestamp,
     "integer": pa.types.is_integer,
     "float": pa.types.is_floating,
     "flag": pa.types.is_boolean,
@@ -127,6 +128,7 @@ def test_every_column_is_declared_and_every_declaration_is_used(tmp_path):
         mg.communities(nx.to_pandas_edgelist(graph), nodes=tmp_path / "names.parquet"),
         mg.spectrum(sides, top=2, bottom=2),
         mg.stats(graph.to_directed()),
+        mg.track(sides.assign(day=pd.Timestamp("2027-01-01")), time="day", every="1d"),
         mg.score(club := nx.karate_club_graph(), dict(club.nodes(data="club"))),
     ]
     used = set()
