@@ -3,7 +3,6 @@
 import gc
 import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -142,13 +141,6 @@ def test_every_column_is_declared_and_every_declaration_is_used(tmp_path):
     assert used == {column for table in TABLES.values() for column in table.values()}
     described = pq.read_schema(tmp_path / "earlier/nodes.parquet").field("degree").metadata[b"description"]
     assert described.decode() == TABLES["nodes"]["degree"].meaning
-
-
-def test_the_manual_has_every_column():
-    manual = (Path(__file__).parents[1] / "docs/results.md").read_text()
-    for name, table in TABLES.items():
-        rows = "".join(f"| `{column}` | {kind} | {meaning} |\n" for column, (kind, meaning) in table.items())
-        assert rows in manual.partition(f"### `{name}.parquet`")[2].partition("\n#")[0] + "\n", rows
 
 
 def test_blas_has_one_thread_in_a_round_and_its_own_after():

@@ -162,7 +162,8 @@ CONTENTS = {
     "that the weights of a scale add up to the graph's.",
     "profiles": f"{_PARTITIONS}, where the nodes have attributes. It has a row for each value that marks a "
     "community out, the strongest first.",
-    "changes": "From a job with `--previous`. It says what became of each community.",
+    "timeline": "From `track`. It has a row for each node of each window.",
+    "changes": "From `track`, and a job with `--previous`. It says what became of each community.",
     "degrees": "From every job. It has a row for each degree that occurs.",
     "density": "From any job that estimated the spectral density.",
     "spectrum": "From `spectrum`, and any job that solved for eigenvalues. It has a row for each of them.",
