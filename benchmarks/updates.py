@@ -66,6 +66,42 @@ def days(arguments, folder):
         )
 
 
+def events(arguments, folder):
+    """Groups of 50 with 1% of the edges drawn again each day, and a planted event on every third day."""
+    random, group = np.random.default_rng(0), np.append(np.arange(20_000) // 50, np.full(50, -1))
+
+    def drawn(sources):
+        order = np.argsort(group, kind="stable")
+        first, last = (np.searchsorted(group[order], group[sources], side) for side in ("left", "right"))
+        inside, anywhere = (
+            order[random.integers(first, last)],
+            random.choice(order[group[order] >= 0], len(sources)),
+        )
+        return np.column_stack([sources, np.where(random.random(len(sources)) < 0.3, anywhere, inside)])
+
+    planted = {
+        3: ("born", np.arange(20_000, 20_050), 400, np.arange(20_000, 20_050)),
+        6: ("ended", np.arange(50), -1, np.arange(50)),
+        9: ("split", np.arange(50, 75), 401, np.arange(50, 100)),
+        12: ("merged", np.arange(100, 150), 3, np.arange(100, 200)),
+    }
+    edges, last, reported = drawn(np.repeat(np.arange(20_000), 8)), None, []
+    for day in range(DAYS + 1):
+        again = random.random(len(edges)) < 0.005
+        if day in planted:
+            _, nodes, label, touched = planted[day]
+            group[nodes] = label
+            edges = np.concatenate([edges, drawn(np.repeat(nodes[nodes >= 20_000], 8))])
+            edges = edges[group[edges[:, 0]] >= 0]
+            again = np.isin(edges[:, 0], touched) | (group[edges[:, 1]] < 0)
+        edges[again] = drawn(edges[again, 0])
+        last = mg.communities(edges, out=folder / f"events-{day}", previous=last, threads=1)
+        if day:
+            rows = last.arrow("changes").filter(pc.field("scale") == last.summary["recommended_scale"])
+            reported += [(day, event) for event in rows["event"].to_pylist() if event != "continued"]
+    yield f"Planted {[(day, event[0]) for day, event in planted.items()]}; reported {reported}."
+
+
 def doubling(arguments, folder):
     """The half of the edges that has the lowest ids, and then all of it."""
     for name in arguments.graphs:
@@ -127,7 +163,7 @@ def sliding(arguments, folder):
         yield f"{name}: track takes {together:.1f} s, and 20 runs {apart:.1f} s ({together / apart:.0%})."
 
 
-ROWS = {row.__name__: row for row in (days, doubling, speed, sliding)}
+ROWS = {row.__name__: row for row in (days, events, doubling, speed, sliding)}
 
 
 def main():
