@@ -52,10 +52,6 @@ def node_profile(graph: BlockGraph, labels: Ids, runner: Runner) -> Profile:
     return _profile(graph, labels, [], True, runner)
 
 
-def modularity(graph: BlockGraph, labels: Ids, runner: Runner) -> float:
-    return _profile(graph, labels, [], False, runner).modularity
-
-
 def _profile(
     graph: BlockGraph, labels: Ids, between: list[Held[Links]], of_nodes: bool, runner: Runner
 ) -> Profile:
