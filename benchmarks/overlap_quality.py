@@ -235,7 +235,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="how many to average over")
     arguments = table.parse_arguments(parser, tables)
-    table.PAGE = table.PAGE.with_name("overlap.md")
     seeds = range(arguments.seed, arguments.seed + (1 if arguments.quick else arguments.seeds))
     for name in arguments.rows:
         headings, *rows = tables[name](seeds)

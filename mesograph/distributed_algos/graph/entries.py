@@ -15,6 +15,7 @@ from mesograph.distributed_algos.graph.blocks import Rows, spans
 from mesograph.distributed_algos.graph.sorting import in_runs, sorting_order
 
 CELL_BITS = 16
+ROUNDING = 1e-6  # of a weight: what single precision can leave between the two directions of one edge
 
 
 class Edges(NamedTuple):
@@ -181,7 +182,7 @@ def _merge_runs(
             forward = backward = both
         else:
             pairs += directions & 1 if len(reverse) else row < column
-            lopsided_pairs += (forward != backward) | (directions != 3)
+            lopsided_pairs += (abs(forward - backward) > ROUNDING * both) | (directions != 3)
         if both > 0:
             indptr[row - first + 1] += 1
             indices[stored] = column

@@ -213,3 +213,12 @@ def test_a_graph_shows_itself_and_keeps_names_as_text():
     assert repr(graph) == "<Graph: 6 nodes, 7 edges, undirected, unweighted>"
     assert "&lt;b&gt;" in graph._repr_html_()
     assert graph.nodes.compute()["node"].tolist() == list(range(6))
+
+
+def test_two_directions_that_differ_by_rounding_are_one_edge():
+    weights = [0.1, 0.7, 1 / 3]
+    there = [(node, node + 1, weight) for node, weight in enumerate(weights)]
+    back = [(node + 1, node, float(np.float32(weight))) for node, weight in enumerate(weights)]
+    assert read(table(there + back)).summary["total_weight"] == pytest.approx(sum(weights))
+    uneven = [*there, (1, 0, 0.1001), *back[1:]]
+    assert read(table(uneven)).summary["total_weight"] == pytest.approx(2 * sum(weights) + 0.0001)
