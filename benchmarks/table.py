@@ -14,7 +14,7 @@ import charts
 from harness import FailedRunError
 from inputs import CACHE, CHECKOUT, MissingDataError
 
-PAGE = CHECKOUT / "docs" / "overlap.md"  # the one page that holds tables of measurements
+PAGE = CHECKOUT / "docs" / "overlap-method.md"  # the one page that holds tables of measurements
 VERDICTS = {True: "met", False: "**missed**", None: ""}
 LIBRARIES = ("dask", "numba", "scipy", "scikit-learn", "igraph", "networkit")
 
