@@ -85,13 +85,13 @@ def _descents(
 ) -> tuple[list[Ids], list[_Descent]]:
     """The bases, and the descents through the even and the odd resolutions.
 
-    A base is made a few steps down, where whole groups form at once. If a far lower resolution still leaves
-    its groups much as they are, they need no second opinion.
+    A base is made a few steps down, where whole groups form at once. If a quarter of that resolution gives
+    much the same groups, they need no second opinion.
     """
     base, start = _base(regional, 0, ladder[3], seeds[3], runner)
     bases, odd = [base], _descend(start, ladder[1:6:2], seeds[1::2], runner)
     even = odd
-    confirmed = len(odd.found) == 3 and start.level.nodes < DISTINCT * odd.level.nodes
+    confirmed = len(odd.found) == 3 and len(odd.found[1].totals.size) < DISTINCT * odd.level.nodes
     if regional.level.entries > SMALL_ENTRIES and not confirmed:
         base, even = _base(regional, 1, ladder[2], seeds[2], runner)
         bases.append(base)
