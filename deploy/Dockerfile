@@ -10,8 +10,6 @@ USER 1000
 WORKDIR /home/mesograph
 # Any user can load kernels from here, under a read-only root too.
 ENV NUMBA_CACHE_DIR=/var/cache/numba
-# Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
-ENV MALLOC_TRIM_THRESHOLD_=67108864 MALLOC_MMAP_THRESHOLD_=33554432
 # Compile the main job's kernels into the image, so that containers on the same kind of processor need not.
 RUN mesograph generate lfr /tmp/graph \
     && mesograph communities /tmp/graph/edges.parquet /tmp/result \

@@ -137,6 +137,10 @@ class Runner:
         """The pieces end to end. It is put together once in each process that asks, never in the driver."""
         return pieces[0] if len(pieces) == 1 else InMemory(np.concatenate([piece.get() for piece in pieces]))
 
+    def replicate[T](self, values: Sequence[Held[T]]) -> Held[list[T]] | None:
+        """All of them on each worker that asks. None if they would not fit, or no two processes could ask."""
+        return None
+
     def drive[T](self, driver: Callable[[Runner], T], entries: int) -> T:
         """Run a driver of many rounds, inside one task if its graph is small."""
         return driver(self) if entries >= self.alone_below else self.map(_drive_alone, [driver])[0]

@@ -10,7 +10,16 @@ from mesograph.distributed_algos.arrays import Counts, Flags, Floats
 from mesograph.distributed_algos.compiled import kernel, prefetch
 from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block, random_rows
-from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
+from mesograph.distributed_algos.spectral.simd import (
+    RUN,
+    WHOLE,
+    WIDTH,
+    add_into,
+    add_product,
+    load,
+    store,
+    zeros,
+)
 from mesograph.engine.runner import Held, Runner, hold
 
 TILE = 2048  # rows at a time, which then stay in the cache
@@ -85,9 +94,9 @@ def _inner_products(panel: Reals, vectors: Reals, sums: Floats) -> None:
     """Adds `panelᵀ vectors`. BLAS is slow on matrices this narrow."""
     for start in range(0, len(panel), RUN):
         for column in range(0, WIDTH, 4):
-            first = second = third = fourth = zeros(panel)
+            first = second = third = fourth = zeros(panel, WHOLE)
             for row in range(start, min(start + RUN, len(panel))):
-                at, own = np.uint64(row), load(vectors, row)
+                at, own = np.uint64(row), load(vectors, row, WHOLE)
                 prefetch(panel, row + RUN)
                 first = add_product(first, panel[at, column], own)
                 second = add_product(second, panel[at, column + 1], own)
@@ -104,9 +113,9 @@ def _add_mix(start: Reals, panel: Reals, mix: Reals, out: Reals) -> None:
     """`out = start + panel @ mix`, where `start` may be `out`, or empty for zeros."""
     for row in range(len(panel)):
         prefetch(panel, row + RUN)
-        total = load(start, row) if len(start) else zeros(out)
+        total = load(start, row, WHOLE) if len(start) else zeros(out, WHOLE)
         for column in range(WIDTH):
-            total = add_product(total, panel[np.uint64(row), column], load(mix, column))
+            total = add_product(total, panel[np.uint64(row), column], load(mix, column, WHOLE))
         store(out, row, total)
 
 

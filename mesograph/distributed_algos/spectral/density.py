@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from mesograph.distributed_algos.arrays import Floats
 from mesograph.distributed_algos.graph.blocks import spans
+from mesograph.distributed_algos.spectral.columns import by_columns
 from mesograph.distributed_algos.spectral.matrices import DENSE_NODES
 from mesograph.distributed_algos.spectral.operator import (
     WITH_CURRENT,
@@ -17,7 +18,6 @@ from mesograph.distributed_algos.spectral.operator import (
     recurrence,
 )
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, random_rows
-from mesograph.distributed_algos.spectral.simd import WIDTH
 from mesograph.engine.runner import Held, Runner, hold
 
 COHESIVE = 0.5  # the paper reads each correlation eigenvalue above this as a cohesive group
@@ -104,7 +104,7 @@ def estimate_density(operator: Symmetric, runner: Runner, steps: int = 64, seed:
 
 
 class _Recurrence(NamedTuple):
-    """`WIDTH` separate Lanczos runs. The two vectors are not scaled to length 1."""
+    """A Lanczos run for each column. The two vectors are not scaled to length 1."""
 
     current: Panel
     previous: Pieces
@@ -114,17 +114,23 @@ class _Recurrence(NamedTuple):
 
 def quadrature(operator: Symmetric, runner: Runner, steps: int, seed: int) -> Density:
     """Gauss rules for the operator without its unit."""
-    nodes = int(operator.bounds[-1])
+    probes = runner.map(partial(_signs, operator.precision, seed), spans(operator.bounds))
+    rules = runner.once(partial(by_columns, partial(_rules, steps), operator, probes, runner))
+    levels, counts = map(np.concatenate, zip(*rules, strict=True))
+    return Density(levels, counts)
+
+
+def _rules(steps: int, operator: Symmetric, probes: Pieces, runner: Runner) -> tuple[Floats, Floats]:
+    nodes, width = int(operator.bounds[-1]), operator.width
     noise = 100 * np.finfo(operator.precision).eps
 
     def start() -> _Recurrence:
-        probes = runner.map(partial(_signs, operator.precision, seed), spans(operator.bounds))
-        return _Recurrence(Panel(probes), probes, [], [np.zeros(WIDTH), np.full(WIDTH, np.sqrt(nodes))])
+        return _Recurrence(Panel(probes), probes, [], [np.zeros(width), np.full(width, np.sqrt(nodes))])
 
     def step(state: _Recurrence) -> _Recurrence:
         runner.tell("spectral density", len(state.diagonal) / steps)
         length = state.lengths[-1]
-        earlier, scale = (np.divide(1, each, np.zeros(WIDTH), where=each > 0) for each in state.lengths[-2:])
+        earlier, scale = (np.divide(1, each, np.zeros(width), where=each > 0) for each in state.lengths[-2:])
         weights = recurrence(scale, 0, -length * earlier)
         product = operator.recur(state.current, Panel(state.previous), weights, runner)
         assert product.sums is not None
@@ -138,12 +144,12 @@ def quadrature(operator: Symmetric, runner: Runner, steps: int, seed: int) -> De
         )
 
     state = runner.iterate(start, step, lambda state: len(state.diagonal) == steps)
-    tridiagonal = np.zeros((WIDTH, steps, steps))
+    tridiagonal = np.zeros((width, steps, steps))
     at = np.arange(steps)
     tridiagonal[:, at, at] = np.transpose(state.diagonal)
     tridiagonal[:, at[1:], at[:-1]] = np.transpose(state.lengths[2:-1])
     levels, vectors = np.linalg.eigh(tridiagonal)
-    return Density(levels[:, ::-1].copy(), nodes * vectors[:, 0, ::-1] ** 2)
+    return levels[:, ::-1], nodes * vectors[:, 0, ::-1] ** 2
 
 
 def _signs(precision: str, seed: int, span: slice) -> Held[Reals]:

@@ -39,7 +39,10 @@ def graph_operator(graph: BlockGraph, matrix: Matrix, runner: Runner, tol: float
     coupling = np.array([[0, -0.5], [-0.5, 0]])
     cancelled = float(np.linalg.norm(factors[0]) * np.linalg.norm(factors[-1]))
     in_double = partial(graph_operator, graph, matrix, tol=0.0) if single else None
-    return Operator(blocks, graph.bounds, coupling, unit, precision, graph.entries, cancelled, in_double)
+    replica = runner.replicate(blocks) if graph.entries >= runner.alone_below else None
+    return Operator(
+        blocks, graph.bounds, coupling, unit, precision, graph.entries, cancelled, in_double, replica
+    )
 
 
 def _scaled_block(shared: Held[tuple[Floats, Reals]], block: Held[Rows]) -> Held[Block]:

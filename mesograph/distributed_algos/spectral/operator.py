@@ -10,7 +10,17 @@ from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.compiled import kernel
 from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces, Reals, write_panel
-from mesograph.distributed_algos.spectral.simd import RUN, WIDTH, add_into, add_product, load, store, zeros
+from mesograph.distributed_algos.spectral.simd import (
+    RUN,
+    WIDTH,
+    Width,
+    add_into,
+    add_product,
+    load,
+    store,
+    width_of,
+    zeros,
+)
 from mesograph.distributed_algos.spectral.strips import Strip
 from mesograph.engine.runner import Held, Runner
 
@@ -30,6 +40,9 @@ class Symmetric(Protocol):
     @property
     def precision(self) -> str: ...
 
+    @property
+    def width(self) -> int: ...
+
     def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
         """`a M current + b current + c previous`, where the weights have a row for each of a, b and c."""
 
@@ -38,9 +51,7 @@ class Symmetric(Protocol):
 
 def recurrence(product: Any, current: Any = 0, previous: Any = 0) -> Floats:
     """The weights for `recur`, each a number or one for each column."""
-    weights = np.empty((3, WIDTH))
-    weights[0], weights[1], weights[2] = product, current, previous
-    return weights
+    return np.array(np.broadcast_arrays(product, current, previous), float).reshape(3, -1)
 
 
 class Block(NamedTuple):
@@ -59,18 +70,21 @@ class Operator(NamedTuple):
     entries: int = 0
     cancelled: float = 0.0  # the norm of the second term, which rounding follows however small `M` is
     in_double: Callable[[Runner], Operator] | None = None  # builds it again, if it is in single precision
+    replica: Held[list[Block]] | None = None  # all blocks on each worker that asks, if they fit there
+    width: int = WIDTH  # of the panels that it multiplies
 
     def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
-        whole, pull = None, np.zeros((2, WIDTH))
+        whole, pull = None, np.zeros((2, self.width))
         if weights[0].any():
             if current.sums is None:
                 current = self.recur(current, current, recurrence(0, 1), runner)
             assert current.sums is not None
             whole = current.whole or runner.join(current.pieces)
             pull = self.coupling @ current.sums[WITH_FACTORS]
+        weights = np.broadcast_to(weights, (3, self.width))
         step = partial(_recur_block, whole, np.vstack([weights, pull]).astype(self.precision))
         columns = self.blocks, current.pieces, previous.pieces
-        return write_panel(step, self.bounds, self.precision, runner, *columns)
+        return write_panel(step, self.bounds, self.width, self.precision, runner, *columns)
 
     def dense(self, runner: Runner) -> Floats:
         blocks = [block.get() for block in self.blocks]
@@ -95,30 +109,40 @@ def _recur_block(
     previous: Held[Reals],
 ) -> Floats:
     strips, factors = block.get()
-    terms = current.get(), previous.get(), factors
-    sums = np.zeros((4, WIDTH))
+    terms = current.get(), previous.get()
+    sums = np.zeros((4, out.shape[1]))
     for strip in strips:
         rows = slice(strip.first - strips[0].first, strip.first - strips[0].first + strip.rows)
         product = terms[0][rows] if whole is None else strip.product(whole.get())
-        _recur_rows(product, terms[0][rows], terms[1][rows], factors[rows], weights, out[rows], sums)
+        own, before = terms[0][rows], terms[1][rows]
+        _recur_rows(product, own, before, factors[rows], weights, out[rows], sums, width_of(out))
     return sums
 
 
 @kernel
 def _recur_rows(
-    product: Reals, current: Reals, previous: Reals, factors: Reals, weights: Reals, out: Reals, sums: Floats
+    product: Reals,
+    current: Reals,
+    previous: Reals,
+    factors: Reals,
+    weights: Reals,
+    out: Reals,
+    sums: Floats,
+    width: Width,
 ) -> None:
     """The weights are a, b and c, and then what each factor is multiplied by."""
-    nothing = zeros(out)
+    nothing = zeros(out, width)
     for start in range(0, len(out), RUN):
         with_current = with_itself = with_first = with_second = nothing
         for row in range(start, min(start + RUN, len(out))):
             first, second = factors[np.uint64(row), 0], factors[np.uint64(row), 1]
-            whole = add_product(load(product, row), first, load(weights, 3))
-            whole = add_product(whole, second, load(weights, 4))
-            own = load(current, row)
-            result = add_product(nothing, load(weights, 2), load(previous, row))
-            result = add_product(add_product(result, load(weights, 1), own), load(weights, 0), whole)
+            whole = add_product(load(product, row, width), first, load(weights, 3, width))
+            whole = add_product(whole, second, load(weights, 4, width))
+            own = load(current, row, width)
+            result = add_product(nothing, load(weights, 2, width), load(previous, row, width))
+            result = add_product(
+                add_product(result, load(weights, 1, width), own), load(weights, 0, width), whole
+            )
             store(out, row, result)
             with_current = add_product(with_current, own, result)
             with_itself = add_product(with_itself, result, result)
@@ -137,12 +161,13 @@ class FunctionOperator(NamedTuple):
     bounds: Counts
     unit: float = 1.0
     precision: str = "float32"
+    width: int = WIDTH
 
     def recur(self, current: Panel, previous: Panel, weights: Floats, runner: Runner) -> Panel:
         product = self.multiply(current.pieces) if weights[0].any() else current.pieces
         combine = partial(_combine, weights.astype(self.precision))
         return write_panel(
-            combine, self.bounds, self.precision, runner, product, current.pieces, previous.pieces
+            combine, self.bounds, self.width, self.precision, runner, product, current.pieces, previous.pieces
         )
 
     def dense(self, runner: Runner) -> Floats:

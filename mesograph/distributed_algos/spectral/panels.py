@@ -24,28 +24,39 @@ class Panel(NamedTuple):
 
 
 def write_panel(
-    function: Callable[..., Floats], bounds: Counts, dtype: DTypeLike, runner: Runner, *columns: Iterable[Any]
+    function: Callable[..., Floats],
+    bounds: Counts,
+    width: int,
+    dtype: DTypeLike,
+    runner: Runner,
+    *columns: Iterable[Any],
 ) -> Panel:
     """One round in which `function(out, *row)` fills its block's piece, and returns sums over it.
 
     Threads write into one array, which saves joining the pieces for the next product.
     """
     places = spans(bounds)
-    whole = runner.share(aligned(int(bounds[-1]), dtype)) if runner.shares_memory else None
-    pieces, sums = zip(*runner.map(partial(_write, function, whole, dtype), places, *columns), strict=True)
+    whole = runner.share(aligned(int(bounds[-1]), width, dtype)) if runner.shares_memory else None
+    write = partial(_write, function, whole, width, dtype)
+    pieces, sums = zip(*runner.map(write, places, *columns), strict=True)
     return Panel(list(pieces), whole, np.sum(sums, axis=0))
 
 
 def _write(
-    function: Callable[..., Floats], whole: Held[Reals] | None, dtype: DTypeLike, span: slice, *row: Any
+    function: Callable[..., Floats],
+    whole: Held[Reals] | None,
+    width: int,
+    dtype: DTypeLike,
+    span: slice,
+    *row: Any,
 ) -> tuple[Held[Reals], Floats]:
-    out = np.empty((span.stop - span.start, WIDTH), dtype) if whole is None else whole.get()[span]
+    out = np.empty((span.stop - span.start, width), dtype) if whole is None else whole.get()[span]
     sums = function(out, *row)
     return hold(out), sums
 
 
-def aligned(rows: int, dtype: DTypeLike) -> Reals:
-    return aligned_bytes(rows * WIDTH * np.dtype(dtype).itemsize).view(dtype).reshape(rows, WIDTH)
+def aligned(rows: int, width: int, dtype: DTypeLike) -> Reals:
+    return aligned_bytes(rows * width * np.dtype(dtype).itemsize).view(dtype).reshape(rows, width)
 
 
 def random_rows(span: slice, dtype: DTypeLike, *seed: int) -> Reals:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebval
 
 from mesograph.distributed_algos.arrays import Floats
+from mesograph.distributed_algos.spectral.columns import by_columns, side_by_side
 from mesograph.distributed_algos.spectral.density import Density
 from mesograph.distributed_algos.spectral.operator import Symmetric, recurrence
 from mesograph.distributed_algos.spectral.panels import Panel, Pieces
@@ -36,6 +37,9 @@ class Polynomial(NamedTuple):
     radius: float
 
     def apply(self, operator: Symmetric, pieces: Pieces, runner: Runner) -> Pieces:
+        return side_by_side(by_columns(self._recur, operator, pieces, runner), runner)
+
+    def _recur(self, operator: Symmetric, pieces: Pieces, runner: Runner) -> Pieces:
         first = recurrence(1 / self.radius, -self.centre / self.radius)
         later = 2 * first + recurrence(0, 0, -1)
         previous = current = Panel(pieces)

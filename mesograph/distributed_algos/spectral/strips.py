@@ -14,7 +14,7 @@ from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.compiled import kernel, prefetch, weight_at
 from mesograph.distributed_algos.graph.blocks import Rows
 from mesograph.distributed_algos.spectral.panels import Reals, aligned
-from mesograph.distributed_algos.spectral.simd import RUN, add_product, load, store
+from mesograph.distributed_algos.spectral.simd import RUN, Width, add_product, load, store, width_of
 
 Places = NDArray[np.uint32]
 
@@ -36,9 +36,9 @@ class Strip(NamedTuple):
     spares: Ids  # the row that each sum after the first `rows` belongs to
 
     def product(self, vectors: Reals) -> Reals:
-        sums = aligned(self.rows + len(self.spares), vectors.dtype)
+        sums = aligned(self.rows + len(self.spares), vectors.shape[1], vectors.dtype)
         sums.fill(0)
-        _multiply(self.starts, self.places, self.values, self.spares, vectors, sums)
+        _multiply(self.starts, self.places, self.values, self.spares, vectors, sums, width_of(vectors))
         return sums[: self.rows]
 
     def coordinates(self) -> tuple[Counts, Counts]:
@@ -104,16 +104,17 @@ def _place(
 
 @kernel
 def _multiply(
-    starts: Counts, places: Places, values: Reals, spares: Ids, vectors: Reals, sums: Reals
+    starts: Counts, places: Places, values: Reals, spares: Ids, vectors: Reals, sums: Reals, width: Width
 ) -> None:
     last = len(places) - 1
     for tile in range(len(starts) - 1):
         offset = tile << TILE_BITS
         for entry in range(starts[tile], starts[tile + 1]):
-            prefetch(vectors, offset + (places[np.uint64(min(entry + AHEAD, last))] & TILE_MASK))
+            if len(width) > 1:  # one column's tile stays in the cache
+                prefetch(vectors, offset + (places[np.uint64(min(entry + AHEAD, last))] & TILE_MASK))
             place = places[np.uint64(entry)]
-            target, neighbour = place >> TILE_BITS, load(vectors, offset + (place & TILE_MASK))
-            store(sums, target, add_product(load(sums, target), values[np.uint64(entry)], neighbour))
+            target, neighbour = place >> TILE_BITS, load(vectors, offset + (place & TILE_MASK), width)
+            store(sums, target, add_product(load(sums, target, width), values[np.uint64(entry)], neighbour))
     for spare in range(len(spares)):
-        part = load(sums, len(sums) - len(spares) + spare)
-        store(sums, spares[spare], add_product(load(sums, spares[spare]), 1, part))
+        part = load(sums, len(sums) - len(spares) + spare, width)
+        store(sums, spares[spare], add_product(load(sums, spares[spare], width), 1, part))

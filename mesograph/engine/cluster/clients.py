@@ -23,8 +23,6 @@ LOOPBACK = "127.0.0.1"
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 CALM_COLLECTOR = "from mesograph.engine.collector import calm_collector\ncalm_collector()"
 LOCAL_SETTINGS = {
-    # Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     # Watching the cluster would otherwise take a tenth of a core from the job.
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "2s",

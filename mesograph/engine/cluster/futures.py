@@ -23,7 +23,7 @@ from mesograph.engine.runner import Held, InMemory, hold
 
 # Values that a task does not want are left behind once they come to this many bytes: on another worker, to
 # save sending them, and on its own, so that Dask can spill them.
-UNWANTED_ELSEWHERE, UNWANTED_NEARBY = 1 << 18, 1 << 25
+UNWANTED_ELSEWHERE, UNWANTED_NEARBY = 1 << 20, 1 << 25
 
 _keys = count()
 _sources: WeakValueDictionary[str, Source] = WeakValueDictionary()
@@ -72,14 +72,14 @@ class Remote:
 
 
 class Joined:
-    """Arrays end to end, put together once on each worker that asks."""
+    """Pieces that are put together once on each worker that asks."""
 
-    def __init__(self, pieces: Sequence[Held[Any]]) -> None:
-        self.pieces = pieces
+    def __init__(self, pieces: Sequence[Held[Any]], combine: Callable[[list[Any]], Any]) -> None:
+        self.pieces, self.combine = pieces, combine
         self.on_worker: dict[str, Remote] = {}
 
     def get(self) -> Any:
-        return np.concatenate([piece.get() for piece in self.pieces])
+        return self.combine([piece.get() for piece in self.pieces])
 
 
 class Channel(NamedTuple):
@@ -238,7 +238,7 @@ class TaskGraph:
             return held
         if isinstance(held, Joined):
             if worker not in held.on_worker:
-                rows = tasks.Packer([held.pieces], [], is_reference)
+                rows = tasks.Packer([(held.combine, held.pieces)], [], is_reference)
                 output = self.add_rows("join", worker, pickle.dumps(_join), rows.pickle, rows.held)
                 output.sizes = [0, sum(getattr(piece, "nbytes", 0) for piece in held.pieces)]
                 held.on_worker[worker] = self.remote(output, 1)
@@ -252,9 +252,13 @@ class TaskGraph:
 
     def narrow(self, inputs: Sequence[Remote], worker: str | None) -> None:
         """Part these values from the others in their outputs, where that pays for a task on `worker`."""
-        for output, values in by_output(inputs).items():
+        groups = by_output(inputs)
+        # Where all workers exchange with all, they send side by side, but one scheduler has every selection.
+        senders = 1 if worker is None else len({output.worker for output in groups}) or 1
+        elsewhere = min(UNWANTED_ELSEWHERE * senders, UNWANTED_NEARBY // senders)
+        for output, values in groups.items():
             wanted = sum(each.nbytes for each in values)
-            allowed = UNWANTED_NEARBY if worker in output.copies else UNWANTED_ELSEWHERE
+            allowed = UNWANTED_NEARBY if worker in output.copies else elsewhere
             if sum(output.sizes) - wanted > max(allowed, wanted // 2):
                 self._add_selection(values)
 
@@ -270,8 +274,11 @@ def is_reference(value: Any) -> bool:
     return isinstance(value, Remote | Joined | Stored | InMemory)
 
 
-def _join(*pieces: Held[Any]) -> Held[Any]:
-    arrays = [piece.get() for piece in pieces]
+def _join(combine: Callable[[list[Any]], Any], pieces: Sequence[Held[Any]]) -> Held[Any]:
+    return hold(combine([piece.get() for piece in pieces]))
+
+
+def concatenated(arrays: list[Any]) -> Any:
     shape, dtype = (sum(map(len, arrays)), *arrays[0].shape[1:]), np.result_type(*arrays)
     room = aligned_bytes(math.prod(shape) * dtype.itemsize)
-    return hold(np.concatenate(arrays, out=room.view(dtype).reshape(shape)))
+    return np.concatenate(arrays, out=room.view(dtype).reshape(shape))

@@ -24,7 +24,15 @@ from distributed.comm import CommClosedError
 from numpy.typing import NDArray
 
 from mesograph.engine.cluster import tasks
-from mesograph.engine.cluster.futures import Joined, Output, Remote, TaskGraph, by_output, is_reference
+from mesograph.engine.cluster.futures import (
+    Joined,
+    Output,
+    Remote,
+    TaskGraph,
+    by_output,
+    concatenated,
+    is_reference,
+)
 from mesograph.engine.cluster.workers import MORE_MEMORY, Workers
 from mesograph.engine.nested import leaves_of, map_leaves, size_of
 from mesograph.engine.progress import COMPILING, Progress
@@ -36,6 +44,7 @@ from mesograph.errors import RunError
 # A task's inputs must all be in memory at once: at most so many rows, and this share of its thread's memory.
 MOST_ROWS, TASK_SHARE, NO_LIMIT = 4, 0.1, 1 << 40
 LARGEST_INLINE_BYTES, INLINE_BYTES = 1 << 16, 1 << 21  # of one value in a task, and of all in a round
+REPLICA_SHARE = 0.15  # of a worker's memory. Dask may count a replica twice, with what it was made of.
 WATCH_SECONDS = 2.0
 LOST = (concurrent.futures.CancelledError, asyncio.CancelledError, CommClosedError)
 
@@ -82,7 +91,11 @@ class ClusterRunner(ThreadRunner):
             self._graph.narrow(list(filter(self.has_lineage, leaves_of(group))), None)
 
     def join(self, pieces: Sequence[Held[NDArray[Any]]]) -> Held[NDArray[Any]]:
-        return pieces[0] if len(pieces) == 1 else Joined(pieces)
+        return pieces[0] if len(pieces) == 1 else Joined(pieces, concatenated)
+
+    def replicate[T](self, values: Sequence[Held[T]]) -> Held[list[T]] | None:
+        room = REPLICA_SHARE * min(limit or 0 for limit, _ in self.worker_sizes())
+        return Joined(values, list) if self.threads > 1 and size_of(list(values)) <= room else None
 
     def adopt(self, parts: Sequence[Any]) -> list[Held[Any]]:
         with self.workers.connected():

@@ -1,6 +1,5 @@
 """What a task is handed, what a worker does with it, and what it leaves for Dask to keep."""
 
-import ctypes
 import io
 import pickle
 import queue
@@ -14,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from distributed import get_worker
 
+from mesograph.engine.cluster.allocator import reusing_memory
 from mesograph.engine.nested import map_leaves, read_table, size_of, table_bytes
 from mesograph.engine.progress import on_compile
 from mesograph.engine.records import Record
@@ -21,12 +21,10 @@ from mesograph.engine.runner import Held, InMemory
 from mesograph.engine.threads import blas
 
 REPORTED_BYTES = 1 << 15  # smaller results go with the news that a task is done, which spares a round trip
-CROWDED = 0.5  # of a worker's limit. Dask would take freed memory for used, and spill or pause for nothing.
 ANSWER_SECONDS = 600.0
 TOPIC = "mesograph"  # one for all runs, since the scheduler keeps each topic's latest events for good
 COMPILING, DONE, WANTED = "compiling", "done", "wanted"
 
-_malloc_trim = getattr(ctypes.pythonapi, "malloc_trim", int)  # only glibc has it, and needs it
 _deliveries: dict[str, queue.SimpleQueue[Bundle]] = {}
 
 
@@ -130,24 +128,15 @@ def run_rows(
 ) -> Bundle:
     """Call a round's function for some rows. `inputs` has each held value's bundle, and its place there."""
     worker = get_worker()
-    _release_freed_memory(worker)
     given = [InMemory(bundles[bundle].values[index]) for bundle, index in inputs]
-    with blas, on_compile(partial(worker.log_event, TOPIC, [COMPILING])):
+    with blas, reusing_memory(worker), on_compile(partial(worker.log_event, TOPIC, [COMPILING])):
         call = unpack(function, given)
         results = [call(*row) for row in unpack(rows, given)]
     packed = Packer(results, given, lambda value: isinstance(value, InMemory))
     values = [np.frombuffer(packed.pickle, np.uint8), *(held.get() for held in packed.held[len(given) :])]
     small = packed.pickle if len(packed.pickle) <= REPORTED_BYTES else None
     worker.log_event(TOPIC, [DONE, key, [worker.address, list(map(size_of, values)), small]])
-    _release_freed_memory(worker)
     return Bundle(values)
-
-
-def _release_freed_memory(worker: Any) -> None:
-    limit = worker.memory_manager.memory_limit
-    if limit and worker.monitor.get_process_memory() > CROWDED * limit:
-        pa.default_memory_pool().release_unused()
-        _malloc_trim(0)
 
 
 def adopt(value: Any) -> Bundle:

@@ -29,8 +29,6 @@ WORKER_LOG = "mesograph-worker-%j.log"
 UNFINISHED = ("COMPLETING", "STAGE_OUT")
 # Dask's status pages have no login, so they stay on each node's loopback.
 PRIVATE_PAGES = "127.0.0.1:0"
-# Dask's own setting hands freed memory back so eagerly that loops over NumPy temporaries crawl.
-KEEP_FREED_MEMORY = f"export MALLOC_TRIM_THRESHOLD_={2**26} MALLOC_MMAP_THRESHOLD_={2**25}"
 
 
 def batch_script(job: JobFile, slurm: Slurm, day: date) -> str:
@@ -164,7 +162,6 @@ def _workers(slurm: Slurm, security: Any) -> Iterator[Client]:
         interface=slurm.interface,
         python=shlex.quote(sys.executable),
         job_extra_directives=_directives([f"--output={WORKER_LOG}"], slurm),
-        job_script_prologue=[KEEP_FREED_MEMORY],
         worker_extra_args=["--no-dashboard", "--dashboard-address", PRIVATE_PAGES],
         scheduler_options={"dashboard_address": PRIVATE_PAGES, "dashboard": False},
         security=security,
