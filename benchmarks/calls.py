@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import mesograph as mg
 from mesograph.distributed_algos.graph.blocks import subgraph
 from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
 from mesograph.distributed_algos.spectral.matrices import graph_operator
+from mesograph.engine.cluster.clients import open_client
+from mesograph.engine.cluster.workers import Needs
 from mesograph.io.graph import names_of
 from mesograph.jobs.placement import open_runner
 from mesograph.options import RunOptions
@@ -36,6 +39,24 @@ def job(name, edges, out, **options):
     call(small_edges())
     result, seconds = timed(call, mg.read_graph(edges))
     return {**result.summary, "seconds": {**result.summary["seconds"], "call": seconds}}
+
+
+def on_running_workers(edges, out, workers):
+    """From Parquet to Parquet, on one-thread workers that have started, or with none on two threads."""
+    with ExitStack() as stack:
+        where = {"threads": THREADS}
+        if workers:
+            where = {
+                "client": stack.enter_context(open_client(RunOptions(workers=workers, threads=1), Needs()))
+            }
+            where["client"].run(load_kernels, "communities")
+        load_kernels("communities")
+        _, seconds = timed(partial(mg.communities, edges, out=out / "result", **where))
+    return {"seconds": {"call": seconds}}
+
+
+def load_kernels(job):
+    getattr(mg, job)(small_edges(), threads=1)
 
 
 def eigensolve(edges, out, top):
@@ -78,6 +99,7 @@ def sweep_and_product(edges, out):
 CALLS = {
     "communities": partial(job, "communities"),
     "overlap": partial(job, "overlap"),
+    "on_running_workers": on_running_workers,
     "eigensolve": eigensolve,
     "read_graph": reading,
     "sweep_and_product": sweep_and_product,

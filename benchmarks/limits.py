@@ -94,8 +94,8 @@ def resuming(harness, graphs):
 
 def workers(harness, graphs):
     graph = graphs.planted(30)
-    threads = harness.command("communities", graph)
-    one, two = (harness.command("communities", graph, workers=count, threads=1) for count in (1, 2))
+    runs = (harness.python("on_running_workers", graph, workers=count) for count in (0, 1, 2))
+    threads, one, two = (run._replace(seconds=run.call, out=run.out / "result") for run in runs)
     same = _same_labels(one, threads) and _same_labels(two, threads)
     work = f"Two one-thread workers, {graph.name}"
     yield Line(

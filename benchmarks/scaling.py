@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
-from calls import small_edges
+from calls import load_kernels
 from table import Line
 
 import mesograph as mg
@@ -45,8 +45,8 @@ def measure(job, edges, out, workers):
             run = RunOptions(workers=workers, threads=1, memory_limit="8GB")
             where = {"client": stack.enter_context(open_client(run, Needs()))}
             processes += map(psutil.Process, where["client"].run(os.getpid).values())
-            where["client"].run(_load_kernels, job)
-        _load_kernels(job)
+            where["client"].run(load_kernels, job)
+        load_kernels(job)
 
         def spent():
             return np.array([sum(process.cpu_times()[:2]) for process in processes])
@@ -64,10 +64,6 @@ def measure(job, edges, out, workers):
     if not workers:
         return Cost(0.0, seconds[0], float(gained[0]))
     return Cost(seconds[0], seconds[1:].max(), float(gained[1:].max()))
-
-
-def _load_kernels(job):
-    getattr(mg, job)(small_edges(), threads=1)
 
 
 def _status(process, key):

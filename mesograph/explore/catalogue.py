@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts, Floats
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, one_chunk
+from mesograph.distributed_algos.graph.ids import first_ids
 from mesograph.errors import InputError
 from mesograph.explore.listing import Listing
 from mesograph.explore.memberships import members_with_shares
@@ -195,10 +196,7 @@ def _named(labelled: bool, communities: Picked) -> pa.Table:
     """Each gets the `names` of its top nodes: their labels where they have one, and else their ids."""
 
     def top(column: str) -> pa.Array:
-        lists = one_chunk(communities.fetch([column])[0])
-        if lists.type.value_type == pa.uuid():  # Arrow cannot slice lists of these
-            lists = type(lists).from_arrays(lists.offsets, ids_text(lists.values))
-        return pc.list_slice(lists, 0, NAMES_EACH)
+        return first_ids(one_chunk(communities.fetch([column])[0]), NAMES_EACH)
 
     names = top("top_labels" if labelled else "top_nodes")
     if (labels := names.flatten()).null_count:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, one_chunk
 from mesograph.distributed_algos.graph.components import components, largest_first
-from mesograph.distributed_algos.graph.ids import is_text
+from mesograph.distributed_algos.graph.ids import comparable, is_text
 from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.partitions.profile import intersection
 from mesograph.distributed_algos.scales.judging import judge
@@ -114,8 +114,13 @@ def _partition(graph: Graph, table: pa.Table, runner: Runner) -> Partition:
     coded = (
         column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     ).dictionary_encode()
-    rows = table.select(keys).append_column("code", coded.indices)
+    rows = (
+        table.select(keys)
+        .set_column(0, "node", comparable(table["node"]))
+        .append_column("code", coded.indices)
+    )
     rows = rows.group_by(keys, use_threads=False).aggregate([("code", "min"), ("code", "max")])
+    rows = rows.set_column(0, "node", rows["node"].cast(table["node"].type))
     if len(torn := rows.filter(pc.field("code_min") != pc.field("code_max"))):
         raise InputError(
             f"{NAME} puts {counted(len(torn), 'node')} in more than one community, such as "

@@ -96,6 +96,13 @@ def comparable(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return ids.cast(pa.binary(16)) if ids.type == pa.uuid() else ids
 
 
+def first_ids(lists: pa.Array, count: int) -> pa.Array:
+    """The first few of each list. UUIDs come as text, since Arrow cannot slice lists of them."""
+    if lists.type.value_type == pa.uuid():
+        lists = type(lists).from_arrays(lists.offsets, spelt_out(lists.values).combine_chunks())
+    return pc.list_slice(lists, 0, count)
+
+
 def spelt_out(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Ids in a type that Arrow can cast to text: it would take a UUID's bytes for its spelling."""
     if ids.type != pa.uuid():

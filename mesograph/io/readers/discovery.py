@@ -44,7 +44,7 @@ def find_files(location: str | os.PathLike[str]) -> list[File]:
         else:
             matches = {path: fs.info(path)}  # raises the storage's own reason
         found = _expanded(fs, matches, len(folder), set() if local else None)
-        for root, kind in _tables(fs, found).items():
+        for root, kind in _tables(fs, found, folder).items():
             if kind != "Delta":
                 raise InputError(
                     f"{name} is or holds part of an Apache {kind} table, whose files also hold removed rows. "
@@ -87,9 +87,11 @@ def _is_flat(fs: Any) -> bool:
     return not OBJECT_STORES.isdisjoint([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol)
 
 
-def _tables(fs: Any, files: Listing) -> dict[str, str]:
+def _tables(fs: Any, files: Listing, top: str) -> dict[str, str]:
     """The table formats that these files belong to, by the table's folder."""
     folders = {re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", at) for at in files}
+    # Delta may put each file under a random prefix.
+    folders |= {at.rpartition("/")[0] for at in folders if at.startswith(f"{top}/")}
     folders |= {at.rpartition("/data/")[0] for at in files if "/data/" in at}
     tables = {}
     for folder in sorted(folders):

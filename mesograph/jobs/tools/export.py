@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats
 from mesograph.distributed_algos.graph.blocks import Rows
+from mesograph.distributed_algos.graph.ids import first_ids
 from mesograph.engine.progress import Progress
 from mesograph.engine.runner import Held, Runner, hold
 from mesograph.engine.threads import ThreadRunner
@@ -119,7 +120,7 @@ def _community_labels(table: pa.Table) -> pa.Array:
     label = number = as_text(table["community"])
     for name in ("top_nodes", "top_labels"):
         if name in table.column_names:
-            best = as_text(pc.list_slice(table[name], 0, 1))
+            best = as_text(first_ids(table[name].combine_chunks(), 1))
             label = pc.if_else(pc.equal(best, ""), label, joined(number, ": ", best))
     return label
 

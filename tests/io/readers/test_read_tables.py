@@ -20,6 +20,7 @@ from graphs import barbell
 from reading import arcs, attributes, both_ways, ids, names, read, refusal, table
 
 import mesograph as mg
+from mesograph.cli.main import main
 from mesograph.io.readers import fingerprint, input_size
 from mesograph.options import InputOptions
 
@@ -218,6 +219,9 @@ def test_uuids_come_back_as_uuids(tmp_path, saved):
     }
     second = mg.communities(path, previous=first, threads=1)
     assert mg.compare(first, second).shared_nodes == 6
+    assert mg.score(path, labels=first, threads=1).labels().equals(first.labels())
+    assert main(["export", str(tmp_path / "a"), str(tmp_path / "a.graphml")]) == 0
+    assert str(nodes[5]) in (tmp_path / "a.graphml").read_text()
 
 
 def test_int96_times_do_not_wrap(tmp_path):

@@ -71,6 +71,18 @@ def test_a_delta_table_gives_its_current_rows(tmp_path, settings):
         assert "lacks 1" in refusal(tmp_path)
 
 
+@pytest.mark.parametrize("settings", [{"delta.columnMapping.mode": "name"}, {}])
+def test_a_delta_table_with_files_under_prefixes(tmp_path, settings):
+    deltalake.write_deltalake(tmp_path, table([(1, 2)], ["source", "target"]), configuration=settings)
+    deltalake.write_deltalake(tmp_path, table([(3, 4)], ["source", "target"]), mode="overwrite")
+    (tmp_path / "x7").mkdir()
+    for path in list(tmp_path.glob("*.parquet")):  # as `delta.randomizeFilePrefixes` has them
+        path.rename(tmp_path / "x7" / path.name)
+        for entry in tmp_path.glob("_delta_log/*.json"):
+            entry.write_text(entry.read_text().replace(path.name, f"x7/{path.name}"))
+    assert arcs(read(tmp_path)) == both_ways([(3, 4)])
+
+
 @pytest.mark.parametrize(
     ("kind", "mark"), [("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/1.commit")]
 )
