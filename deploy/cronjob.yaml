@@ -39,7 +39,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: mesograph
-              image: my-registry/mesograph:0.1.0
+              image: my-registry/mesograph:0.2.0
               args: [mesograph, run, /job/job.toml]
               envFrom:
                 - secretRef: {name: s3-credentials}

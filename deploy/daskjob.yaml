@@ -26,12 +26,12 @@ spec:
     spec:
       containers:
       - name: runner
-        image: my-registry/mesograph:0.1.0
+        image: my-registry/mesograph:0.2.0
         args:
         - mesograph
         - run
         - --submitted
-        - '{"job":"communities","input":"s3://my-bucket/edges/{date}","output":"s3://my-bucket/communities/{date}","options":{"previous":"latest"},"cluster":{"kubernetes":{"workers":8,"threads":4,"memory":"16GiB","image":"my-registry/mesograph:0.1.0","secrets":["s3-credentials"]}}}'
+        - '{"job":"communities","input":"s3://my-bucket/edges/{date}","output":"s3://my-bucket/communities/{date}","options":{"previous":"latest"},"cluster":{"kubernetes":{"workers":8,"threads":4,"memory":"16GiB","image":"my-registry/mesograph:0.2.0","secrets":["s3-credentials"]}}}'
         - --date
         - '2027-01-01'
         resources:
@@ -51,7 +51,7 @@ spec:
         spec:
           containers:
           - name: worker
-            image: my-registry/mesograph:0.1.0
+            image: my-registry/mesograph:0.2.0
             args:
             - dask
             - worker
@@ -75,7 +75,7 @@ spec:
         spec:
           containers:
           - name: scheduler
-            image: my-registry/mesograph:0.1.0
+            image: my-registry/mesograph:0.2.0
             args:
             - dask
             - scheduler

@@ -17,7 +17,7 @@ lazy from mesograph.io.graph import Graph
 lazy from mesograph.io.result import Result, read_result
 lazy from mesograph.jobs.tools.compare import compare
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "Graph",
     "InputError",

@@ -19,6 +19,7 @@ from mesograph.explore.scanning import NAMES, Picked, StoredTable
 from mesograph.explore.text import id_text, ids_text, parse_id
 from mesograph.io import storage
 from mesograph.io.result import Result
+from mesograph.io.results.members import memberships_table
 from mesograph.io.results.tables import ParquetPart
 
 Row = dict[str, Any]
@@ -151,15 +152,18 @@ class Catalogue:
             return Listing(
                 timeline, timeline.where(window=window, community=community), self._shown(timeline)
             )
-        if not self.has("memberships") or not self.table("memberships").where(scale=scale):
+        if not self.has("memberships"):
             return Listing(
                 self.nodes, self.nodes.where(**{f"scale_{scale}": community}), self._shown(self.nodes)
             )
         columns = self._shown(self.nodes)
         columns.insert(len(self.nodes.having("node", "side", "label")), "share")
         return Listing(
-            self.nodes, members_with_shares(self.nodes, self.table("memberships"), scale, community), columns
+            self.nodes, members_with_shares(self.nodes, self.memberships(scale), scale, community), columns
         )
+
+    def memberships(self, scale: int) -> StoredTable:
+        return self.table(memberships_table(self.result, scale))
 
     def _neighbours(self, scale: int, community: int) -> tuple[Counts, Floats]:
         """The communities that it has edges with, in either direction, and their weight, heaviest first."""

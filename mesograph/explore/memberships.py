@@ -15,12 +15,12 @@ from mesograph.explore.text import id_text, parse_id
 
 
 def shares_of(
-    node: dict[str, Any], nodes: StoredTable, memberships: StoredTable, scales: range
+    node: dict[str, Any], nodes: StoredTable, by_scale: dict[int, StoredTable]
 ) -> list[dict[str, Any]]:
     """A node's community and share in each of its memberships. At a scale, they sum to 1."""
     keys, rows = keys_of(node, nodes), []
     first = next((at for at, group in enumerate(nodes.groups) if pick(keys, group).size), 0)
-    for scale in scales:
+    for scale, memberships in by_scale.items():
         missing = 1.0
         for group in _starting_at(first, [picked.group for picked in memberships.where(scale=scale)]):
             if missing > 1e-6 and (picked := pick({"scale": scale, **keys}, group)).size:

@@ -159,10 +159,9 @@ class Pages:
             if f"scale_{scale}" in node
         ]
         if catalogue.has("memberships"):
-            shares = shares_of(node, catalogue.nodes, catalogue.table("memberships"), catalogue.scales)
-            shared = {row["scale"] for row in shares}  # other scales have only the primary community
-            held = [row for row in held if row["scale"] not in shared] + shares
-            held.sort(key=lambda row: row["scale"])
+            held = shares_of(
+                node, catalogue.nodes, {at: catalogue.memberships(at) for at in catalogue.scales}
+            )
         rows = [row | self._described(row["scale"], [row])[row["community"]] for row in held]
         scale = view.scale or catalogue.recommended
         own = [row for row in rows if (row["scale"], row["community"]) == (scale, node.get(f"scale_{scale}"))]

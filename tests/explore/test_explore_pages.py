@@ -197,6 +197,27 @@ def test_overlapping_members_have_their_shares(released, tmp_path):
         assert "25% share" in text
 
 
+def test_a_coarser_scale_of_overlap_has_all_its_members(tmp_path):
+    edges = mg.generate("hierarchical", seed=1, degrees=(2, 5, 11)).edges
+    bridge = pa.table([[256] * 32, [*range(16), *range(240, 256)]], schema=edges.schema)
+    result = mg.overlap(pa.concat_tables([edges, bridge]), out=tmp_path / "out")
+    shares = frame(result, "coarser_memberships").query("scale == 1")
+    shared = shares[shares.share < 1].iloc[0].astype(int)
+    with exploring(tmp_path / "out") as explorer:
+        members = downloaded(explorer, scale=1, community=shared.community)
+        assert sorted(members.node) == sorted(shares.node[shares.community == shared.community])
+        assert explorer.page(node=shared.node).text.count("% share") >= 4
+
+
+@pytest.mark.parametrize("day", [int, lambda number: datetime(2026, 1, 1 + number)])
+def test_the_inner_graph_of_a_timeline_is_that_of_its_last_window(tmp_path, day):
+    rows = [(a, b, day(at)) for at, size in enumerate([6, 4]) for a in range(size) for b in range(a)]
+    pd.DataFrame(rows, columns=["source", "target", "at"]).to_parquet(tmp_path / "log.parquet")
+    mg.track(tmp_path / "log.parquet", out=tmp_path / "out", time="at", every=1 if day is int else "1d")
+    with exploring(tmp_path / "out") as explorer:
+        assert drawn(explorer.figure(node=1))[1] == {frozenset((a, b)) for a in range(4) for b in range(a)}
+
+
 def test_the_same_id_on_two_sides_is_two_nodes(tmp_path):
     rows = [(a, (b + 4) % 8) for a in range(8) for b in range(8) if a // 4 == b // 4]
     pd.DataFrame(rows, columns=["source", "target"]).to_parquet(tmp_path / "edges.parquet")

@@ -85,6 +85,9 @@ def read_again(edges: Any, result: Result, runner: ThreadRunner) -> Graph:
     """The graph that `result` was computed from. Edges that give another graph are refused."""
     # The result has the labels, so the table of nodes that gave them need not still be there.
     options = {} if isinstance(edges, Graph) else {**result.summary["options"], "nodes": None}
+    if options and "last_window" in result.summary:
+        window = result.summary["windows"][result.summary["last_window"]]
+        options |= {"since": str(window["start"]), "until": str(window["end"])}
     graph = load_graph(edges, pick(InputOptions, options), runner)
     given, expected = graph.summary, result.summary["input"]
     if not all(math.isclose(given[key], expected[key]) for key in ("edges", "total_weight", "directed")):
