@@ -75,6 +75,7 @@ def eigenpairs(harness, graphs):
         measured=f"{mean:.2f}x in geometric mean, {min(ratios):.2f}x at worst",
         target="2x, and slower on none",
         met=mean >= 2 and min(ratios) >= 1 and sound,
+        point={"chart": "speed", "work": "eigenpairs of five graphs, beside eigsh", "ratio": mean},
     )
 
 
@@ -142,14 +143,16 @@ def fastest_leiden(harness, graphs):
             f"{ratios[-1]:.2f}x",
             "2x, with modularity within 0.002",
             ratios[-1] >= 2 and modularity[0] >= modularity[1] - 0.002,
-            {"chart": "speed", "work": f"multilevel, {graph.name}", "ratio": ratios[-1]},
+            {"chart": "speed", "work": f"multilevel, {graph.name}, beside {name}", "ratio": ratios[-1]},
         )
     mean = geometric_mean(ratios)
     yield Line("`multilevel`, all of those", measured=f"{mean:.2f}x", target="3x", met=mean >= 3)
-    call = harness.python("communities", planted).call
-    point = {"chart": "speed", "work": f"the default job, {planted.name}", "ratio": peer.call / call}
-    cells = f"{call:.2f} s", f"{name}: {peer.call:.2f} s", f"{peer.call / call:.2f}x", "1x"
-    yield Line(f"The default job, {planted.name}", *cells, call <= peer.call, point)
+    for graph, target in [(planted, "1x"), (graphs.groups(10), "1x"), (real[0], ""), (real[2], "")]:
+        call = harness.python("communities", graph).call
+        name, peer = harness.peer(["libreville"], graph)
+        point = {"chart": "speed", "work": f"default, {graph.name}, beside {name}", "ratio": peer.call / call}
+        cells = f"{call:.2f} s", f"{name}: {peer.call:.2f} s", f"{peer.call / call:.2f}x", target
+        yield Line(f"The default job, {graph.name}", *cells, call <= peer.call if target else None, point)
 
 
 def whole_command(harness, graphs):

@@ -101,27 +101,35 @@ def scale_out_large(harness, graphs):
 
 
 def sizing(harness, graphs):
-    """The serial part grows with the workers, and a worker's has a part that no more of them share."""
-    graph, fitted = graphs.planted(10), (4, 8)
-    for workers in (*fitted, 16):
-        yield _speed_up(harness, "communities", graph, workers)
-    few, eight, sixteen = (cost(harness, "communities", graph, workers) for workers in (*fitted, 16))
-    serial = np.polyfit(fitted, [few.serial, eight.serial], 1)
-    shared = np.polyfit(np.divide(1, fitted), [few.worker, eight.worker], 1)
+    """Each part has a fixed cost and one for each edge. The serial part grows with the workers, and a
+    worker's has a term that no more of them share."""
+    small, large, fitted = graphs.planted(10), graphs.planted(30), (4, 8)
+    for workers in (2, *fitted, 16):
+        yield _speed_up(harness, "communities", large, workers)
+    costs = np.array([[cost(harness, "communities", each, n) for each in (small, large)] for n in fitted])
+    sizes = [
+        json.loads((each.edges.parent / "benchmark.json").read_text())["edges"] for each in (small, large)
+    ]
 
-    def predicted(workers):
-        return np.polyval(serial, workers) + np.polyval(shared, 1 / workers)
+    def predicted(edges, workers):
+        at_size = np.array([np.polyval(np.polyfit(sizes, each, 1), edges) for each in costs])
+        serial = np.polyval(np.polyfit(fitted, at_size[:, 0], 1), workers)
+        return Cost(serial, *np.polyval(np.polyfit(np.divide(1, fitted), at_size[:, 1:], 1), 1 / workers))
 
+    eight, sixteen = (cost(harness, "communities", large, workers) for workers in (8, 16))
     falls = 1 - sixteen.worker / eight.worker, 1 - sixteen.memory / eight.memory
     measured = "{:.0%} in time, {:.0%} in memory".format(*falls)
     yield Line("A worker's fall from 8 to 16", measured=measured, target="a third", met=min(falls) >= 1 / 3)
-    error = predicted(16) / sixteen.seconds - 1
-    cells = f"predicted {predicted(16):.1f} s", f"measured {sixteen.seconds:.1f} s", f"{error:+.0%}"
-    yield Line(f"16 workers, from 4 and 8, {graph.name}", *cells, "within 30%", abs(error) <= 0.3)
-    growth = BILLION / json.loads((graph.edges.parent / "benchmark.json").read_text())["edges"]
+    seconds = predicted(sizes[1], 16).seconds
+    error = seconds / sixteen.seconds - 1
+    cells = f"predicted {seconds:.1f} s", f"measured {sixteen.seconds:.1f} s", f"{error:+.0%}"
+    yield Line(f"16 workers, from 4 and 8, {large.name}", *cells, "within 30%", abs(error) <= 0.3)
     for workers in (4, 8, 16):
-        estimate = f"{growth * predicted(workers) / 60:.0f} min"
-        yield Line(f"A billion edges on {workers} workers, if all grows as the edges", measured=estimate)
+        serial, worker, memory = predicted(BILLION, workers)
+        estimate = (
+            f"{serial / 60:.1f} min serial, {worker / 60:.1f} min and {memory / 1e9:.0f} GB on a worker"
+        )
+        yield Line(f"A billion edges on {workers} workers, estimated", measured=estimate)
 
 
 if __name__ == "__main__":
