@@ -112,8 +112,7 @@ def workers(harness, graphs):
 def limited_workers(harness, graphs):
     graph = graphs.planted(100)
     alone = harness.command("communities", graph)
-    # On a shrunken graph, 40% of the peak would not hold the interpreter.
-    limit = int(0.4 * alone.peak) + (2**30 if graphs.quick else 0)
+    limit = int(1.45 * GB)
     run = harness.command("communities", graph, workers=4, threads=1, memory_limit=limit)
     same = _same_labels(run, alone)
     yield Line(

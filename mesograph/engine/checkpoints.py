@@ -20,7 +20,7 @@ from mesograph.engine.records import Damaged, Folder, Place, Record, Stored
 from mesograph.engine.runner import Held, InMemory
 from mesograph.engine.threads import ThreadRunner
 
-LEAST_SECONDS = 1.0
+LEAST_SECONDS = 0.5
 WORK_FOR_EACH_SAVE = 20  # so that saving takes a twentieth of the time at most
 
 
@@ -49,7 +49,8 @@ class Checkpointer:
         self._open = [_Call("job")]
         self._records = runner.records
         self._in_use: list[Record] = []  # the checkpoint's files stay for as long as they are listed here
-        self._saved_at, self._last_seconds, self._last_bytes = time.monotonic(), 0.0, 0
+        self._saved_at, self._last_bytes = time.monotonic(), 0
+        self._values_seconds = self._manifest_seconds = 0.0  # of the last save
 
     def restore(self) -> bool | None:
         """Whether the checkpoint is whole and belongs to this job, or None if there is none."""
@@ -117,12 +118,13 @@ class Checkpointer:
             return self._seconds is not None and waited >= self._seconds
         # The first save holds the graph, and says little of how long a few labels will take.
         share = min(_bytes(self._unsaved()) / (self._last_bytes or 1), 1)
-        return waited >= WORK_FOR_EACH_SAVE * self._last_seconds * share
+        return waited >= WORK_FOR_EACH_SAVE * (self._manifest_seconds + self._values_seconds * share)
 
     def _save(self) -> None:
         began, unsaved = time.monotonic(), self._unsaved()
         self._last_bytes = _bytes(unsaved)
         self._runner.save(unsaved, self._folder)
+        self._values_seconds = time.monotonic() - began
         if self._identity is not None:
             calls = self._manifest(self._open[0])
             manifest = {"identity": self._identity, "checksum": _checksum(calls), "calls": calls}
@@ -130,7 +132,7 @@ class Checkpointer:
             self._in_use = [self._records[leaf] for leaf in self._open[0].walk()]
         self._folder.sweep()
         self._saved_at = time.monotonic()
-        self._last_seconds = self._saved_at - began
+        self._manifest_seconds = self._saved_at - began - self._values_seconds
 
     def _manifest(self, call: _Call) -> list[Any]:
         records = None if call.leaves is None else [self._records[leaf] for leaf in call.leaves]

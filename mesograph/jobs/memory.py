@@ -48,7 +48,7 @@ class Cost(NamedTuple):
 JOBS = {
     "stats": Cost(fixed=230 * MB, node=90, entry=0, line_entry=0, worker_node=16),
     "spectrum": Cost(fixed=260 * MB, node=900, entry=8, line_entry=0, worker_node=64),
-    "communities": Cost(fixed=230 * MB, node=115, entry=6, line_entry=0, worker_node=40),
+    "communities": Cost(fixed=230 * MB, node=115, entry=9, line_entry=0, worker_node=40),
     "overlap": Cost(fixed=260 * MB, node=300, entry=40, line_entry=2, worker_node=60),
 }
 GRAPH_NODE_BYTES = 20

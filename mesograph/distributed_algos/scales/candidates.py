@@ -4,6 +4,7 @@ A small graph is searched from scratch each time, side by side. A large one woul
 descents take the resolutions in turn, and merge communities until what is left is small.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -88,16 +89,26 @@ def _descents(
     A base is made a few steps down, where whole groups form at once. If a quarter of that resolution gives
     much the same groups, they need no second opinion.
     """
-    base, start = _base(regional, 0, ladder[3], seeds[3], runner)
-    bases, odd = [base], _descend(start, ladder[1:6:2], seeds[1::2], runner)
-    even = odd
-    confirmed = len(odd.found) == 3 and len(odd.found[1].totals.size) < DISTINCT * odd.level.nodes
-    if regional.level.entries > SMALL_ENTRIES and not confirmed:
-        base, even = _base(regional, 1, ladder[2], seeds[2], runner)
+    bases: list[Ids] = []
+    starts: dict[int, _Descent] = {}  # each is taken out, so that its level is freed after one step
+
+    def descend(side: int, steps: int | None = None) -> _Descent:
+        return _descend(partial(starts.pop, side), ladder[side::2][:steps], seeds[side::2], runner)
+
+    def begin(side: int, at: int) -> None:
+        base, starts[side] = _base(regional, len(bases), ladder[at], seeds[at], runner)
         bases.append(base)
-    return bases, [
-        _descend(each, ladder[side::2], seeds[side::2], runner) for side, each in enumerate([even, odd])
-    ]
+
+    begin(1, 3)
+    starts[1] = descend(1, 3)
+    counts = [len(each.totals.size) for each in starts[1].found]
+    confirmed = len(counts) == 3 and counts[1] < DISTINCT * counts[2]
+    if confirmed or regional.level.entries <= SMALL_ENTRIES:
+        starts[0] = starts[1]
+    odd = descend(1)
+    if 0 not in starts:
+        begin(0, 2)
+    return bases, [descend(0), odd]
 
 
 def _base(regional: Regions, base: int, resolution: float, seed: int, runner: Runner) -> tuple[Ids, _Descent]:
@@ -115,7 +126,9 @@ def _base(regional: Regions, base: int, resolution: float, seed: int, runner: Ru
     return groups, _Descent(level, Candidate(base, np.arange(level.nodes, dtype=np.int32), totals), [])
 
 
-def _descend(start: _Descent, ladder: list[float], seeds: list[int], runner: Runner) -> _Descent:
+def _descend(
+    start: Callable[[], _Descent], ladder: list[float], seeds: list[int], runner: Runner
+) -> _Descent:
     def step(descent: _Descent) -> _Descent:
         level, top, found = descent
         resolution = ladder[len(found)]
@@ -131,7 +144,7 @@ def _descend(start: _Descent, ladder: list[float], seeds: list[int], runner: Run
     def done(descent: _Descent) -> bool:
         return descent.level.entries <= SMALL_ENTRIES or len(descent.found) == len(ladder)
 
-    return start if done(start) else runner.iterate(lambda: start, step, done)
+    return runner.iterate(start, step, done)
 
 
 def _merge(

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles, sum_by
+from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel, weight_at
+from mesograph.distributed_algos.graph.blocks import spans
 from mesograph.distributed_algos.graph.components import largest_first
 from mesograph.distributed_algos.leiden.level import Level, Links, links_of, round_to_grid
 from mesograph.engine.runner import Held, Runner, hold
@@ -37,8 +38,13 @@ def component_regions(level: Level, component: Ids, runner: Runner) -> Regions:
     if any(loops):
         nodes = np.arange(level.nodes, dtype=np.int32)
         return component_regions(_select(level, nodes, runner, inside=False), component, runner)
-    entries, strength, squares = (np.concatenate(each, dtype=float) for each in zip(*sums, strict=True))
-    moments = Moments(*(sum_by(component, each) for each in (entries, strength, squares)))
+    strength, moments = np.empty(level.nodes), Moments(*np.zeros((3, int(component.max()) + 1)))
+    for span, piece in zip(spans(level.bounds), sums, strict=True):
+        by_node = np.broadcast_to(piece, (3, piece.shape[1]))
+        strength[span] = by_node[1]
+        for total, values in zip(moments, by_node, strict=True):
+            np.add.at(total, component[span], values.astype(float, copy=False))
+    del sums
     mass = strength / np.sqrt(np.maximum(moments.weight, np.finfo(float).tiny))[component]
     round_to_grid(mass)
     level = level._replace(mass=runner.share(mass[:, None]), weight=float(moments.weight.sum()))
@@ -78,10 +84,12 @@ def _cap(most: float, block: Held[Any]) -> Held[Links]:
     return hold(links._replace(weights=np.minimum(links.weights / most, 1) if most else links.weights[:0]))
 
 
-def _row_moments(block: Held[Any]) -> tuple[Floats, bool]:
+def _row_moments(block: Held[Any]) -> tuple[NDArray[Any], bool]:
+    """Without weights the three sums are alike, and the driver is sent only one."""
     links = links_of(block)
     sums = np.zeros((3, len(links.indptr) - 1))
-    return sums, _sum_rows(*links, sums)
+    looped = _sum_rows(*links, sums)
+    return (sums if len(links.weights) else sums[:1].astype(np.int32)), looped
 
 
 @kernel
