@@ -4,8 +4,8 @@ import argparse
 import compileall
 import os
 import sys
+import sysconfig
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import limits
@@ -14,7 +14,7 @@ import races
 import scaling
 import table
 from harness import CORES, Harness
-from inputs import CACHE, Graphs
+from inputs import CACHE, CHECKOUT, Graphs
 
 ROWS = {
     row.__name__.replace("_", "-"): row
@@ -41,7 +41,6 @@ ROWS = {
         limits.resuming,
     )
 }
-PACKAGES = ("mesograph", "igraph", "networkit", "sklearn", "scipy")
 METHOD = (
     "*In Python* is the call on a graph that is already loaded: the whole job with its tables, except in the"
     " rows of eigenpairs and of the optimiser, which time that stage. *As a command*, *as a script* and "
@@ -58,8 +57,8 @@ def main():
     arguments = table.parse_arguments(parser, ROWS)
     saved = table.SavedRows("speed", arguments)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-    for package in PACKAGES:
-        compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=2)
+    for folder in (sysconfig.get_path("purelib"), CHECKOUT / "mesograph"):  # as an ordinary install does
+        compileall.compile_dir(folder, quiet=2, workers=CORES)
     graphs = Graphs(arguments.seed, arguments.quick)
     for name in arguments.rows:
         # A machine's speed drifts, so no row compares with a run of an earlier one.

@@ -21,7 +21,7 @@ from mesograph.engine.runner import Held, InMemory
 from mesograph.engine.threads import ThreadRunner
 
 LEAST_SECONDS = 0.5
-WORK_FOR_EACH_SAVE = 20  # so that saving takes a twentieth of the time at most
+WORK_FOR_EACH_SAVE = 10  # so that saving takes a tenth of the time at most
 
 
 @dataclass
