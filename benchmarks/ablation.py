@@ -35,6 +35,7 @@ WITHOUT = {
     "keeping coarser communities whole": {"choice.DOUBT": 0},
     "`DOUBT`": {"choice.DOUBT": 1},
     "the search from the nodes after a rough descent": {"choice.SMALL_ENTRIES": np.inf},
+    "`SURE`: the other descent always suffices": {"choice.SURE": 0},
     "polishing": {"judging.REFITS": 0},
     "`FOUND_AGAIN`": {"choice.FOUND_AGAIN": 0},
     "`UNLIKE`": {"choice.UNLIKE": 1},

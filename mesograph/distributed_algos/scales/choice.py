@@ -23,6 +23,7 @@ from mesograph.engine.runner import Held, Runner
 SLACK = 0.2
 SMOOTHING = (0.25, 0.5, 0.25)
 FIRM = 0.8  # below this agreement, the best partition may be made of patches
+SURE = 0.95  # two polished partitions that agree so far need no third
 FOUND_AGAIN = 0.5  # the agreement that a finer scale must have
 UNLIKE = 0.75  # of its agreement: a further scale's Jaccard index with each one listed is under this
 MOST_SCALES = 6
@@ -49,13 +50,13 @@ def recommended(
 ) -> tuple[list[Scale], int, Verdict]:
     """At most so many scales, coarse to fine, and the position of the best. Only that one is polished."""
 
-    def chosen() -> tuple[list[Scale], int]:
+    def chosen() -> tuple[list[Scale], int, Ids]:
         ranking = Ranking(regional, find_candidates(regional, seed, runner), runner)
         scales, best = ranking.scales(most)
         marked = ranking.by_spectrum() if spectrum else None
-        return _around(marked, scales, most) if marked else (scales, best)
+        return *(_around(marked, scales, most) if marked else (scales, best)), ranking.runner_up()
 
-    scales, best = runner.once(chosen)
+    scales, best, neighbour = runner.once(chosen)
     runner.tell("polishing")
     level, rough = regional.level, scales[best]
     labels, verdict = runner.once(
@@ -65,14 +66,20 @@ def recommended(
     if level.entries > SMALL_ENTRIES and (
         not verdict.significant or _was_rough(level, rough.labels, labels, runner)
     ):
-        # A descent locks in noise where communities are large and faint, so one search starts from the nodes.
+        # A descent locks in noise where communities are large and faint. If polishing does not bring the
+        # other descent to the same communities, one search starts from the nodes.
         resolution = natural_resolution(level, labels, runner) if verdict.significant else 1.0
-        again = runner.once(partial(optimise, level, resolution, seed, runner))
-        rival, its_verdict = runner.once(partial(settled, regional, again, seed, runner))
-        evidence = {"agreement": float(np.average(likeness(labels, rival), weights=regional.strength))}
-        if its_verdict.saving > verdict.saving or not labels.max():
-            labels, verdict = rival, its_verdict
-            scales, best = _around(Scale(labels, {}), [each for each in scales if each is not rough], most)
+        afresh = partial(optimise, level, resolution, seed, runner)
+        for known in [neighbour, None] if verdict.significant else [None]:
+            start = runner.once(afresh) if known is None else known
+            rival, its_verdict = runner.once(partial(settled, regional, start, seed, runner))
+            evidence = {"agreement": float(np.average(likeness(labels, rival), weights=regional.strength))}
+            if its_verdict.saving > verdict.saving or not labels.max():
+                labels, verdict = rival, its_verdict
+                others = [each for at, each in enumerate(scales) if at != best]
+                scales, best = _around(Scale(labels, {}), others, most)
+            if evidence["agreement"] >= SURE:
+                break
     scales[best] = Scale(labels, evidence | {"description_length": verdict.saving})
     return scales, best, verdict
 
@@ -119,6 +126,12 @@ class Ranking:
         # Two searches can agree by luck, so the candidates on either side have a say.
         smoothed = np.convolve(np.pad(self.agreement, 1, "edge"), SMOOTHING, "valid")
         self.worth = self.explained / (1 - smoothed + SLACK)
+
+    def runner_up(self) -> Ids:
+        """The better of the best candidate's two neighbours, which come from the other descent."""
+        best = int(self.worth.argmax())
+        beside = [at for at in (best - 1, best + 1) if 0 <= at < len(self.worth)]
+        return self.atoms.labels(max(beside, key=self.worth.__getitem__))[self.atom]
 
     def by_spectrum(self) -> Scale | None:
         """A scale that is coarser than the best candidate and marked by a gap, unless that one is firm."""

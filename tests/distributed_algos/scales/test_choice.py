@@ -1,0 +1,23 @@
+"""Large communities, on graphs large enough for descents, against the planted truth."""
+
+import pytest
+
+import mesograph as mg
+from mesograph.distributed_algos.scales import choice
+
+
+@pytest.mark.parametrize(
+    ("shape", "searches", "least_ami"),
+    [
+        ({"nodes": 60_000, "min_size": 1000, "max_size": 3000, "mixing": 0.3}, 0, 0.999),
+        ({"nodes": 10_000, "min_size": 100, "max_size": 1000, "mixing": 0.6}, 1, 0.75),
+    ],
+)
+def test_a_search_starts_from_the_nodes_only_where_the_descents_disagree(
+    monkeypatch, shape, searches, least_ami
+):
+    calls, optimise = [], choice.optimise
+    monkeypatch.setattr(choice, "optimise", lambda *arguments: calls.append(1) or optimise(*arguments))
+    graph = mg.generate("lfr", degree=20, seed=7, **shape)
+    assert mg.compare(mg.communities(graph.edges), graph.truth).ami > least_ami
+    assert len(calls) == searches
