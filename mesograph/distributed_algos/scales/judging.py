@@ -14,7 +14,7 @@ from mesograph.distributed_algos.scales.regions import Regions, capped, mixed
 from mesograph.engine.runner import Runner
 
 ODDS = 20
-REFITS = 2
+REFITS = 10  # at most, for the recommended scale: faint communities firm up slowly
 ENOUGH = 2e-3  # of the total weight: sweeps stop once they gain less
 
 
@@ -48,12 +48,14 @@ def judge(regional: Regions, labels: Ids, runner: Runner) -> Verdict:
     return Verdict(float(max(savings)), np.max(by_region, axis=0))
 
 
-def polished(regional: Regions, labels: Ids, seed: int, runner: Runner, waiting: Flags | None = None) -> Ids:
+def polished(
+    regional: Regions, labels: Ids, seed: int, runner: Runner, waiting: Flags | None = None, refits: int = 2
+) -> Ids:
     """Move nodes to their most probable community, starting with those `waiting`, or with all.
 
     No resolution is needed, since the model is fitted to the partition. Communities come back connected.
     """
-    for _ in range(REFITS):
+    for _ in range(refits):
         labels, gain = likeliest_moves(regional, labels, seed, runner, waiting)
         if gain <= ENOUGH * regional.level.weight:
             break
@@ -62,7 +64,7 @@ def polished(regional: Regions, labels: Ids, seed: int, runner: Runner, waiting:
 
 def settled(regional: Regions, labels: Ids, seed: int, runner: Runner) -> tuple[Ids, Verdict]:
     """Polished and judged. A component is split only on its own evidence, unless it is most of the graph."""
-    labels = polished(regional, labels, seed, runner)
+    labels = polished(regional, labels, seed, runner, refits=REFITS)
     verdict = judge(regional, labels, runner)
     split = verdict.significant_regions | (2 * np.bincount(regional.region) > regional.level.nodes)
     if split.all():

@@ -21,3 +21,10 @@ def test_a_search_starts_from_the_nodes_only_where_the_descents_disagree(
     graph = mg.generate("lfr", degree=20, seed=7, **shape)
     assert mg.compare(mg.communities(graph.edges), graph.truth).ami > least_ami
     assert len(calls) == searches
+
+
+def test_polishing_goes_on_while_faint_communities_firm_up():
+    graph = mg.generate(
+        "lfr", nodes=10_000, degree=20, min_size=100, max_size=1000, mixing=0.6, seed=20270108
+    )
+    assert mg.compare(mg.communities(graph.edges), graph.truth).ami > 0.9
