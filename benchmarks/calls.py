@@ -14,6 +14,7 @@ from peers import THREADS, TOLERANCE
 
 import mesograph as mg
 from mesograph.distributed_algos.graph.blocks import subgraph
+from mesograph.distributed_algos.overlap import em
 from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
 from mesograph.distributed_algos.spectral.matrices import graph_operator
 from mesograph.engine.cluster.clients import open_client
@@ -84,14 +85,20 @@ def reading(edges, out):
 
 
 def sweep_and_product(edges, out):
-    """In turns, so that both meet the same load on the machine. A sweep bears a share of EM's start."""
+    """In turns, so that both meet the same load on the machine. The sweep bears EM's start."""
+
+    def timed_sweep(*arguments):
+        mixture, seconds = timed(one_sweep, *arguments)
+        sweeps.append(seconds)
+        return mixture
+
+    one_sweep, em.one_sweep = em.one_sweep, timed_sweep
     graph = mg.read_graph(edges)
     matrix = mg.line_graph(graph).matrix.compute().tocsr()
     vector = np.ones(matrix.shape[1], matrix.dtype)
     sweeps, products = [], []
     for _ in range(3):
-        summary = mg.overlap(graph, threads=THREADS).summary
-        sweeps.append(summary["seconds"]["em"] / summary["em"]["sweeps"])
+        mg.overlap(graph, threads=THREADS)
         products += [timed(matrix.dot, vector)[1] for _ in range(3)]
     return {"seconds": {"sweep": min(sweeps), "product": min(products)}}
 

@@ -34,6 +34,9 @@ def merge_groups(
     blocks: list[Held[Any]], read: Callable[[Held[Any]], Links], groups: Ids, work: Floats, runner: Runner
 ) -> tuple[list[Held[Links]], Counts, int]:
     """Add up rows and columns by group, into blocks, bounds and entries. `work` sizes each group."""
+    if len(blocks) == 1:  # nothing is exchanged, and small graphs spend much of their time here
+        [(block, size)] = runner.map(partial(_merge_whole, read, runner.share(groups), len(work)), blocks)
+        return [block], np.array([0, len(work)]), size
     done = np.cumsum(work)
     cuts = np.unique(
         [0, *np.searchsorted(done, np.arange(1, len(blocks)) * (done[-1] / len(blocks))), len(work)]
@@ -50,7 +53,7 @@ def merge_groups(
 def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
     keys = np.sort((row_groups.astype(np.int64) << 32) | np.arange(len(row_groups)))
     ordered = (keys >> 32).astype(np.int32)
-    groups = ordered[np.flatnonzero(np.diff(ordered, prepend=-1))]
+    groups = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
     room = min(len(links.indices), len(groups) * count)
     indptr, indices, weights = (
         np.zeros(len(groups) + 1, np.int64),
@@ -61,7 +64,15 @@ def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
     kernels.merge_rows(*links[1:], keys, renumber, slot, sums, indptr, indices, weights)
     for array in (indices, weights):
         array.resize(indptr[-1], refcheck=False)
-    return Piece(groups, np.diff(indptr), indices, weights)
+    return Piece(groups, indptr[1:] - indptr[:-1], indices, weights)
+
+
+def _merge_whole(
+    read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]
+) -> tuple[Held[Links], int]:
+    links, labels = read(block), groups.get()
+    merged = _merge(links, labels[links.nodes], labels, count)
+    return hold(_as_links(0, merged)), len(merged.indices)
 
 
 def _split(

@@ -32,9 +32,10 @@ class MoveRules(NamedTuple):
     terms: Held[tuple[Ids, Singles]] | None  # the communities' names, and a row for each
 
     def terms_by_name(self, nodes: int, columns: slice) -> Singles:
-        names, rows = (NO_IDS, np.empty((0, 3))) if self.terms is None else self.terms.get()
-        table = np.zeros((nodes if len(names) else 0, columns.stop - columns.start), np.float32)
-        table[names] = rows[:, columns]
+        table = np.zeros((0 if self.terms is None else nodes, columns.stop - columns.start), np.float32)
+        if self.terms is not None:
+            names, rows = self.terms.get()
+            table[names] = rows[:, columns]
         return table
 
 
@@ -174,8 +175,9 @@ def _sweep_whole(
     mass: Held[Floats], labels: Ids, waiting: Flags, rules: MoveRules, block: Held[Any]
 ) -> tuple[Ids, Flags, float]:
     scratch = _Scratch(mass.get(), labels, rules)
-    rows = np.random.default_rng(rules.seed).permutation(np.flatnonzero(waiting).astype(np.int32))
-    gained = float(scratch.move(links_of(block), rows, 0).sum())
+    rows = waiting.nonzero()[0]
+    np.random.default_rng(rules.seed).shuffle(rows)  # which is quickest on 64 bits
+    gained = float(scratch.move(links_of(block), rows.astype(np.int32), 0).sum())
     return scratch.labels, scratch.woken, gained
 
 
