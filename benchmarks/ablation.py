@@ -1,8 +1,9 @@
 """What each step and each constant of the default search is worth: the scores without it.
 
-Four rows show no gain on these graphs. `FOUND_AGAIN` and the test of coarser scales keep false scales off
-other planted graphs. Polishing is what shows that a descent was rough. The shared base pays only on far
-larger graphs: at 10M edges a base is over half of the search.
+Some rows show no gain on these graphs. `FOUND_AGAIN` and the test of coarser scales keep false scales off
+other planted graphs. The search from the nodes pays on some seeds of the faint planted graph, and `SURE`
+spares that search where it would not. The shared base pays only on far larger graphs: at 10M edges a base is
+over half of the search.
 """
 
 import time

@@ -20,8 +20,8 @@ def quality(axes, points):
 def speed(axes, points):
     points = points.sort_values("ratio")
     bars = axes.barh(points["work"], points["ratio"], color=BLUE)
-    axes.bar_label(bars, fmt="%.1f", padding=3, color=MUTED)
-    axes.axvline(1, color=ORANGE)
+    axes.bar_label(bars, fmt="%.1f", padding=5, color=MUTED, backgroundcolor="white")
+    axes.axvline(1, color=ORANGE, zorder=0)
     frame(axes, "Times as fast as the peer", "")
 
 
@@ -31,7 +31,7 @@ def scaling(axes, points):
     axes.set_xscale("log", base=2)
     axes.set_xticks([1, 2, 4, 8, 16], labels=["1", "2", "4", "8", "16"])
     axes.set_ylim(bottom=0)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     frame(axes, "Workers of one thread", "Speed-up over one thread, at most")
 
 
