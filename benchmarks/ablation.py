@@ -37,7 +37,7 @@ WITHOUT = {
     "`DOUBT`": {"choice.DOUBT": 1},
     "the search from the nodes after a rough descent": {"choice.SMALL_ENTRIES": np.inf},
     "`SURE`: the other descent always suffices": {"choice.SURE": 0},
-    "polishing": {"judging.REFITS": 0},
+    "polishing": {"judging.REFITS": 0, "hierarchy.FINER_REFITS": 0},
     "`FOUND_AGAIN`": {"choice.FOUND_AGAIN": 0},
     "`UNLIKE`": {"choice.UNLIKE": 1},
     "the test of coarser scales": {"hierarchy._explains_ties": lambda *_: True},

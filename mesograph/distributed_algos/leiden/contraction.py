@@ -67,19 +67,24 @@ def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
     return Piece(groups, indptr[1:] - indptr[:-1], indices, weights)
 
 
+def _merge_block(
+    read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]
+) -> Piece:
+    links, labels = read(block), groups.get()
+    return _merge(links, labels[links.nodes], labels, count)
+
+
 def _merge_whole(
     read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]
 ) -> tuple[Held[Links], int]:
-    links, labels = read(block), groups.get()
-    merged = _merge(links, labels[links.nodes], labels, count)
+    merged = _merge_block(read, groups, count, block)
     return hold(_as_links(0, merged)), len(merged.indices)
 
 
 def _split(
     read: Callable[[Held[Any]], Links], groups: Held[Ids], cuts: Counts, block: Held[Any]
 ) -> tuple[list[Held[Piece]], Counts]:
-    links, labels = read(block), groups.get()
-    merged = _merge(links, labels[links.nodes], labels, int(cuts[-1]))
+    merged = _merge_block(read, groups, int(cuts[-1]), block)
     row_cuts = np.searchsorted(merged.groups, cuts)
     entry_cuts = np.concatenate([[0], np.cumsum(merged.lengths)])[row_cuts]
     pieces = [

@@ -22,6 +22,8 @@ from mesograph.distributed_algos.scales.regions import (
 )
 from mesograph.engine.runner import Runner
 
+FINER_REFITS = 2  # a finer scale can go on gaining a little for many more, at several times the cost
+
 
 def nested(
     regional: Regions, scales: list[Ids], anchor: int, seed: int, runner: Runner, *, fresh: bool
@@ -51,7 +53,7 @@ def _inside(regional: Regions, coarse: Ids, fine: Ids, fresh: bool, seed: int, r
     """`fine`, inside `coarse`. Nodes that this cuts off move, and a split that gains nothing is not made."""
     inner = insides(regional, coarse, runner)
     strays = None if fresh else parents(fine, coarse)[fine] != coarse
-    labels = polished(inner, intersection(coarse, fine), seed, runner, strays)
+    labels = polished(inner, intersection(coarse, fine), seed, runner, strays, refits=FINER_REFITS)
     fit = Fit(tally(inner, labels, runner), inner.moments)
     if fresh and fit.saving().sum() > 0:  # then the model holds, and says which resolution suits
         resolution = natural_resolution(inner.level, labels, runner)

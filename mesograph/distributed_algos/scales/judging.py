@@ -49,7 +49,7 @@ def judge(regional: Regions, labels: Ids, runner: Runner) -> Verdict:
 
 
 def polished(
-    regional: Regions, labels: Ids, seed: int, runner: Runner, waiting: Flags | None = None, refits: int = 2
+    regional: Regions, labels: Ids, seed: int, runner: Runner, waiting: Flags | None = None, *, refits: int
 ) -> Ids:
     """Move nodes to their most probable community, starting with those `waiting`, or with all.
 

@@ -121,7 +121,7 @@ def test_a_given_partition_is_judged_and_polished_at_its_own_scale():
     for labels in (truth, truth // 2):
         spoiled = labels.copy()
         spoiled[[5, 40]] = labels[[40, 5]]
-        mended = polished(regional, spoiled, 0, RUNNER)
+        mended = polished(regional, spoiled, 0, RUNNER, refits=2)
         assert sorted(as_sets(mended), key=min) == as_sets(labels)
 
 
