@@ -23,6 +23,7 @@ lazy from distributed import Client, Security
 from mesograph.errors import InputError, RunError
 from mesograph.jobs.batch.job_file import JobFile, Slurm
 from mesograph.jobs.batch.waiting import await_workers
+lazy from mesograph.engine.cluster.tls import IsolatedSecurity
 
 LOG = "mesograph-%j.log"
 WORKER_LOG = "mesograph-worker-%j.log"
@@ -141,7 +142,7 @@ def _keys() -> Iterator[Any]:
             Path(path).write_text(made[part])
         roles = ("client", "scheduler", "worker")
         own = {f"tls_{role}_{part}": paths[part] for role in roles for part in ("cert", "key")}
-        yield Security(require_encryption=True, tls_ca_file=paths["ca_file"], **own)
+        yield IsolatedSecurity(require_encryption=True, tls_ca_file=paths["ca_file"], **own)
 
 
 @contextmanager
