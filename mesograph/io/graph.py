@@ -91,6 +91,9 @@ def _csr(rows: Rows) -> tuple[NDArray[Any], ...]:
     return rows.weights if len(rows.weights) else np.ones(len(rows.indices)), rows.indices, rows.indptr
 
 
+type Columns = dict[str, NDArray[Any]]
+
+
 class Coded(NamedTuple):
     """A column given as a label for each node and a value for each label."""
 
@@ -102,31 +105,27 @@ def node_table(
     graph: Graph,
     columns: Mapping[str, NDArray[Any] | Coded],
     runner: Runner,
-    more: Sequence[Held[dict[str, NDArray[Any]]]] = (),
+    more: Sequence[Held[Columns]] = (),
 ) -> list[Held[pa.Table]]:
     """Each node's id, with `side` and `label` where there are any, and its value in each column.
 
     `more` has further columns for each block, which are with the workers already.
     """
 
-    def cut(column: NDArray[Any] | Coded, span: slice) -> NDArray[Any]:
-        return column.values[column.labels[span]] if isinstance(column, Coded) else column[span]
-
+    plain = {name: column.labels if isinstance(column, Coded) else column for name, column in columns.items()}
+    codes = runner.share({name: each.values for name, each in columns.items() if isinstance(each, Coded)})
     values = [
-        [
-            runner.share({name: cut(column, span) for name, column in columns.items()}),
-            *more[block : block + 1],
-        ]
+        [runner.share({name: column[span] for name, column in plain.items()}), *more[block : block + 1]]
         for block, span in enumerate(spans(graph.structure.bounds))
     ]
-    return [Derived(_beside_names, *block) for block in zip(graph.names, values, strict=True)]
+    return [Derived(_beside_names, codes, *block) for block in zip(graph.names, values, strict=True)]
 
 
-def _beside_names(names: Held[pa.Table], values: list[Held[dict[str, NDArray[Any]]]]) -> pa.Table:
-    table = names.get()
+def _beside_names(codes: Held[Columns], names: Held[pa.Table], values: list[Held[Columns]]) -> pa.Table:
+    table, coded = names.get(), codes.get()
     for held in values:
         for name, column in held.get().items():
-            table = table.append_column(name, as_arrow(column))
+            table = table.append_column(name, as_arrow(coded[name][column] if name in coded else column))
     return table
 
 

@@ -13,10 +13,9 @@ from mesograph.distributed_algos.arrays import Counts, Ids
 from mesograph.distributed_algos.arrow import as_arrow, as_numpy, one_chunk
 from mesograph.distributed_algos.graph.components import components, largest_first
 from mesograph.distributed_algos.graph.ids import comparable, is_text
-from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.partitions.profile import intersection
 from mesograph.distributed_algos.scales.judging import judge
-from mesograph.distributed_algos.scales.regions import component_regions
+from mesograph.distributed_algos.scales.regions import graph_regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.engine.runner import Runner
 from mesograph.errors import InputError
@@ -62,8 +61,7 @@ def run(graph: Graph, options: ScoreOptions, runner: Runner) -> Outcome:
         labels, ids, names, notes = _partition(graph, options.labels, runner)
     with runner.stage("significance"):
         count = len(ids)
-        level = first_level(graph.structure, "modularity", runner)
-        regional = component_regions(level, graph.component, runner)
+        regional = graph_regions(graph.structure, graph.component, runner)
         significant = judge(regional, intersection(labels, graph.component), runner).significant
         pieces = components(graph.structure.blocks, graph.structure.nodes, runner, within=labels)
         broken = len(np.unique(labels[np.bincount(pieces)[pieces] < np.bincount(labels)[labels]]))

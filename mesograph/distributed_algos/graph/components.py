@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Ids
 from mesograph.distributed_algos.compiled import inline, kernel, prefetch_ahead
-from mesograph.engine.runner import Held, Runner
+from mesograph.engine.runner import Held, Runner, hold
 
 TINY_SHARE = 0.01
 
@@ -20,19 +21,16 @@ def components(blocks: Sequence[Held[Any]], nodes: int, runner: Runner, within: 
     """
     labels = runner.share(np.empty(0, np.int32) if within is None else within)
     forests = runner.map(partial(_spanning_forest, nodes, labels), runner.per_thread(blocks))
-    parent = forests[0]
-    for forest in forests[1:]:
-        _connect(0, np.arange(nodes + 1), forest, np.empty(0, np.int32), parent)
-    return largest_first(parent)
+    while len(forests) > 2:
+        forests = runner.map(_held_union, batched(forests, 2, strict=False))
+    return runner.map(_numbered_union, [forests])[0]
 
 
 def joined_by(partner: Ids) -> Ids:
     """The groups that form when each node joins its partner, largest first."""
-    nodes = np.arange(len(partner), dtype=np.int32)
-    higher = np.maximum(nodes, partner)
-    indptr = np.concatenate([[0], np.cumsum(np.bincount(higher))])
-    _connect(0, indptr, np.minimum(nodes, partner)[np.argsort(higher)], np.empty(0, np.int32), nodes)
-    return largest_first(nodes)
+    parent = np.arange(len(partner), dtype=np.int32)
+    _join(partner, parent)
+    return largest_first(parent)
 
 
 def largest_first(labels: Ids) -> Ids:
@@ -51,12 +49,26 @@ def in_tiny_component(component: Ids) -> Flags:
     return tiny[component]
 
 
-def _spanning_forest(nodes: int, labels: Held[Ids], blocks: Sequence[Held[Any]]) -> Ids:
+def _spanning_forest(nodes: int, labels: Held[Ids], blocks: Sequence[Held[Any]]) -> Held[Ids]:
     parent = np.arange(nodes, dtype=np.int32)
     for block in blocks:
         rows = block.get()
         _connect(rows.first, rows.indptr, rows.indices, labels.get(), parent)
+    return hold(parent)
+
+
+def _union(forests: Sequence[Held[Ids]]) -> Ids:
+    parent = forests[0].get().copy()
+    _join(forests[-1].get(), parent)
     return parent
+
+
+def _held_union(forests: Sequence[Held[Ids]]) -> Held[Ids]:
+    return hold(_union(forests))
+
+
+def _numbered_union(forests: Sequence[Held[Ids]]) -> Ids:
+    return largest_first(_union(forests))
 
 
 @inline
@@ -69,7 +81,7 @@ def _root(parent: Ids, node: int) -> int:
 
 @kernel
 def _connect(first: int, indptr: Counts, indices: Ids, labels: Ids, parent: Ids) -> None:
-    """Union-find that leaves each node pointing at the lowest node of its set, whatever the edges' order."""
+    """Union-find in which a set's root is its lowest node, whatever the edges' order."""
     for row in range(len(indptr) - 1):
         node = first + row
         mine = _root(parent, node)
@@ -85,5 +97,16 @@ def _connect(first: int, indptr: Counts, indices: Ids, labels: Ids, parent: Ids)
             theirs = _root(parent, other)
             parent[max(mine, theirs)] = min(mine, theirs)
             mine = min(mine, theirs)
+
+
+@kernel
+def _join(partner: Ids, parent: Ids) -> None:
+    """Unite each node with its partner, and leave all pointing at their roots."""
+    for node in range(len(parent)):
+        prefetch_ahead(parent, partner, node)
+        prefetch_ahead(parent, parent, node)
+        if parent[partner[node]] != parent[node]:
+            mine, theirs = _root(parent, node), _root(parent, partner[node])
+            parent[max(mine, theirs)] = min(mine, theirs)
     for node in range(len(parent)):
         parent[node] = parent[parent[node]]

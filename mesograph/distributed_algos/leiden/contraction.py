@@ -19,35 +19,52 @@ class Piece(NamedTuple):
 
     groups: Ids
     lengths: Counts
+    loops: NDArray[Any]
     indices: Ids
     weights: NDArray[Any]
 
 
+type Made = tuple[Held[Links], int, NDArray[Any]]  # a block, its entries and its loops
+
+
+class Merged(NamedTuple):
+    blocks: list[Held[Links]]
+    bounds: Counts
+    entries: int
+    loops: NDArray[Any]  # the weight inside each group
+
+
 def contract(level: Level, groups: Ids, runner: Runner) -> Level:
     """The next level, with a node for each group. Groups are numbered from 0, without gaps."""
+    return contract_with_loops(level, groups, runner)[0]
+
+
+def contract_with_loops(level: Level, groups: Ids, runner: Runner) -> tuple[Level, Floats]:
     mass = group_sums(groups, level.mass.get())
-    merged = merge_groups(level.blocks, links_of, groups, mass.sum(axis=1), runner)
-    return Level(*merged, runner.share(mass), level.weight)
+    blocks, bounds, entries, loops = merge_groups(level.blocks, links_of, groups, mass.sum(axis=1), runner)
+    return Level(blocks, bounds, entries, runner.share(mass), level.weight), loops.astype(float)
 
 
 def merge_groups(
     blocks: list[Held[Any]], read: Callable[[Held[Any]], Links], groups: Ids, work: Floats, runner: Runner
-) -> tuple[list[Held[Links]], Counts, int]:
-    """Add up rows and columns by group, into blocks, bounds and entries. `work` sizes each group."""
+) -> Merged:
+    """Add up rows and columns by group. `work` sizes each group."""
     if len(blocks) == 1:  # nothing is exchanged, and small graphs spend much of their time here
-        [(block, size)] = runner.map(partial(_merge_whole, read, runner.share(groups), len(work)), blocks)
-        return [block], np.array([0, len(work)]), size
-    done = np.cumsum(work)
-    cuts = np.unique(
-        [0, *np.searchsorted(done, np.arange(1, len(blocks)) * (done[-1] / len(blocks))), len(work)]
-    )
-    pieces, sizes = zip(*runner.map(partial(_split, read, runner.share(groups), cuts), blocks), strict=True)
-    # Neighbouring slices are joined, since the graph has shrunk.
-    joined = block_bounds(np.sum(sizes, axis=0))
-    bounds = cuts[joined]
-    incoming = [[piece for row in pieces for piece in row[span]] for span in spans(joined)]
-    merged, entries = zip(*runner.map(partial(_assemble, len(work)), spans(bounds), incoming), strict=True)
-    return list(merged), bounds, sum(entries)
+        bounds = np.array([0, len(work)])
+        made = runner.map(partial(_merge_whole, read, runner.share(groups), len(work)), blocks)
+    else:
+        done = np.cumsum(work)
+        even = np.arange(1, len(blocks)) * (done[-1] / len(blocks))
+        cuts = np.unique([0, *np.searchsorted(done, even), len(work)])
+        split = partial(_split, read, runner.share(groups), cuts)
+        pieces, sizes = zip(*runner.map(split, blocks), strict=True)
+        # Neighbouring slices are joined, since the graph has shrunk.
+        joined = block_bounds(np.sum(sizes, axis=0))
+        bounds = cuts[joined]
+        incoming = [[piece for row in pieces for piece in row[span]] for span in spans(joined)]
+        made = runner.map(partial(_assemble, len(work)), spans(bounds), incoming)
+    merged, entries, loops = zip(*made, strict=True)
+    return Merged(list(merged), bounds, sum(entries), np.concatenate(loops))
 
 
 def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
@@ -61,10 +78,11 @@ def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
         np.empty(room, links.weights.dtype),
     )
     slot, sums = np.full(count, -1, np.int32), np.zeros(min(room, count))
-    kernels.merge_rows(*links[1:], keys, renumber, slot, sums, indptr, indices, weights)
+    loops = np.empty(len(groups), weights.dtype)
+    kernels.merge_rows(*links[1:], keys, renumber, slot, sums, indptr, indices, weights, loops)
     for array in (indices, weights):
         array.resize(indptr[-1], refcheck=False)
-    return Piece(groups, indptr[1:] - indptr[:-1], indices, weights)
+    return Piece(groups, indptr[1:] - indptr[:-1], loops, indices, weights)
 
 
 def _merge_block(
@@ -74,11 +92,8 @@ def _merge_block(
     return _merge(links, labels[links.nodes], labels, count)
 
 
-def _merge_whole(
-    read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]
-) -> tuple[Held[Links], int]:
-    merged = _merge_block(read, groups, count, block)
-    return hold(_as_links(0, merged)), len(merged.indices)
+def _merge_whole(read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]) -> Made:
+    return _made(0, _merge_block(read, groups, count, block))
 
 
 def _split(
@@ -88,19 +103,21 @@ def _split(
     row_cuts = np.searchsorted(merged.groups, cuts)
     entry_cuts = np.concatenate([[0], np.cumsum(merged.lengths)])[row_cuts]
     pieces = [
-        hold(
-            Piece(merged.groups[rows], merged.lengths[rows], merged.indices[entries], merged.weights[entries])
-        )
+        hold(Piece(*(each[rows] for each in merged[:3]), *(each[entries] for each in merged[3:])))
         for rows, entries in zip(spans(row_cuts), spans(entry_cuts), strict=True)
     ]
     return pieces, np.diff(entry_cuts)
 
 
-def _assemble(count: int, span: slice, pieces: list[Held[Piece]]) -> tuple[Held[Links], int]:
+def _assemble(count: int, span: slice, pieces: list[Held[Piece]]) -> Made:
     whole = Piece(*map(np.concatenate, zip(*(piece.get() for piece in pieces), strict=True)))
     if len(pieces) > 1:
         whole = _merge(_as_links(0, whole), whole.groups, NO_IDS, count)
-    return hold(_as_links(span.start, whole)), len(whole.indices)
+    return _made(span.start, whole)
+
+
+def _made(first: int, piece: Piece) -> Made:
+    return hold(_as_links(first, piece)), len(piece.indices), piece.loops
 
 
 def _as_links(first: int, piece: Piece) -> Links:

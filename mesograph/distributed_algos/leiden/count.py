@@ -10,7 +10,7 @@ import numpy as np
 from mesograph.distributed_algos.arrays import Floats, Ids
 from mesograph.distributed_algos.graph.components import joined_by, largest_first
 from mesograph.distributed_algos.leiden.contraction import contract
-from mesograph.distributed_algos.leiden.level import Level, expected_weight, inner_weights, links_of
+from mesograph.distributed_algos.leiden.level import Level, expected_weight, inner_weight, links_of
 from mesograph.distributed_algos.leiden.moves import move
 from mesograph.distributed_algos.leiden.optimiser import ENOUGH_BACK, connected, optimise
 from mesograph.engine.runner import Held, Runner
@@ -84,7 +84,7 @@ def settle(
 
 def natural_resolution(level: Level, labels: Ids, runner: Runner) -> float:
     """The resolution at which modularity is the likelihood of this partition's densities (Newman, 2016)."""
-    inner, expected = inner_weights(level, labels, runner).sum(), expected_weight(level.mass.get(), labels)
+    inner, expected = inner_weight(level, labels, runner), expected_weight(level.mass.get(), labels)
     slack = 1e-6 * level.weight + 1e-300
     inside = (inner + slack) / (expected + slack)
     outside = (max(level.weight - inner, 0) + slack) / (max(level.weight - expected, 0) + slack)

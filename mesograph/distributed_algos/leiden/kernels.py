@@ -194,7 +194,9 @@ def admit_moves(
             place = at(community)
             expected = mass[at(node), 0] * unseen[place, side] + mass[at(node), side] * unseen[place, 0]
             gain += sign * resolution * expected * (prices[place] if len(prices) else 1.0)
-        admitted[index] = gain > 0
+        # Two lone nodes that each joined the other would only swap their names.
+        swap = own == node and unseen[at(target), 0] < 0 and labels[at(target)] == node
+        admitted[index] = gain > 0 and not swap
         if admitted[index]:
             gained += gain
         else:
@@ -220,6 +222,7 @@ def merge_rows(
     merged_indptr: Counts,
     merged_indices: Ids,
     merged_weights: Singles,
+    loops: Singles,
 ) -> None:
     """Add up the rows of each group. `keys` are `group << 32 | row`, sorted, and `slot` starts at −1.
 
@@ -254,6 +257,8 @@ def merge_rows(
             for offset in range(count - start):
                 merged_weights[at(start + offset)] = sums[offset]
                 sums[offset] = 0.0
+            own = slot[at(keys[position] >> 32)]
+            loops[groups] = merged_weights[at(own)] if own >= start else 0
             groups += 1
             merged_indptr[groups] = start = count
 

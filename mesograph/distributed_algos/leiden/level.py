@@ -18,6 +18,7 @@ from mesograph.engine.runner import Held, Runner, hold
 
 Objective = Literal["modularity", "correlation", "cpm"]
 NO_IDS: Ids = np.empty(0, np.int32)
+NO_FACTORS: Floats = np.empty((0, 1))
 
 
 class Links(NamedTuple):
@@ -72,7 +73,7 @@ def first_level(
     mass[:] = mass.astype(np.float32)
     total = mass[:, 0].sum() if component is None else sum_by(component, mass[:, 0])[component]
     total = np.maximum(total, np.finfo(float).tiny).reshape(-1, 1)
-    rescale = np.empty((0, 1))
+    rescale = NO_FACTORS
     if objective == "correlation":
         spread = np.sqrt(mass * np.maximum(1 - mass / total, 0))
         rescale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
@@ -111,21 +112,32 @@ def _is_weighted(block: Held[Rows]) -> bool:
     return len(block.get().weights) > 0
 
 
-def _symmetrise(
-    unit: float, loop_factor: float, shared_rescale: Held[Floats], block: Held[Rows]
-) -> Held[Links]:
-    rows, rescale = block.get(), shared_rescale.get()
+def mean_weight(graph: BlockGraph, runner: Runner) -> float:
+    return sum(runner.map(_total_weight, graph.blocks)) / max(graph.entries, 1) or 1.0
+
+
+def _total_weight(block: Held[Rows]) -> float:
+    rows = block.get()
+    return float(rows.weights.sum()) if len(rows.weights) else len(rows.indices)
+
+
+def _symmetrise(unit: float, loop_factor: float, rescale: Held[Floats], block: Held[Rows]) -> Held[Links]:
+    return hold(symmetric_links(block.get(), unit, loop_factor, rescale.get()))
+
+
+def symmetric_links(rows: Rows, unit: float, loop_factor: float = 1.0, rescale: Floats = NO_FACTORS) -> Links:
     forward = (rows.weights if len(rows.weights) else np.ones(len(rows.indices))) / unit
     backward = rows.reverse / unit if len(rows.reverse) else forward
-    sources = Links(*rows[:4]).sources
     if len(rescale):
+        sources = Links(*rows[:4]).sources
         forward, backward = (
             forward * (rescale[sources, 0] * rescale[rows.indices, -1]),
             backward * (rescale[sources, -1] * rescale[rows.indices, 0]),
         )
-    weights = ((forward + backward) / 2).astype(np.float32)
-    weights[sources == rows.indices] *= loop_factor
-    return hold(Links(rows.first, rows.indptr, rows.indices, weights))
+    weights = (forward if backward is forward else (forward + backward) / 2).astype(np.float32)
+    if loop_factor != 1:
+        weights[Links(*rows[:4]).sources == rows.indices] *= loop_factor
+    return Links(rows.first, rows.indptr, rows.indices, weights)
 
 
 def group_sums(labels: Ids, values: Floats) -> Floats:
@@ -147,6 +159,14 @@ def _inner_weights(labels: Held[Ids], block: Held[Any]) -> Floats:
     return inner
 
 
+def inner_weight(level: Level, labels: Ids, runner: Runner) -> float:
+    """Their sum."""
+    return sum(runner.map(partial(_inner_weight, runner.share(labels)), level.blocks))
+
+
+def _inner_weight(labels: Held[Ids], block: Held[Any]) -> float:
+    return float(_inner_weights(labels, block).sum())
+
+
 def quality(level: Level, labels: Ids, resolution: float, runner: Runner) -> float:
-    inner = float(inner_weights(level, labels, runner).sum())
-    return inner - resolution * expected_weight(level.mass.get(), labels)
+    return inner_weight(level, labels, runner) - resolution * expected_weight(level.mass.get(), labels)

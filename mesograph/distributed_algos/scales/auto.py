@@ -20,7 +20,7 @@ from mesograph.distributed_algos.scales.choice import recommended
 from mesograph.distributed_algos.scales.description import saving_of
 from mesograph.distributed_algos.scales.hierarchy import nested as made_to_nest
 from mesograph.distributed_algos.scales.judging import judge
-from mesograph.distributed_algos.scales.regions import Regions, component_regions
+from mesograph.distributed_algos.scales.regions import Regions, component_regions, graph_regions
 from mesograph.distributed_algos.scales.scale import Scale, Scales
 from mesograph.distributed_algos.scales.spectral_evidence import SpectralEvidence
 from mesograph.distributed_algos.scales.tiers import SMALLEST_SPLIT, Search, by_tiers, without
@@ -61,7 +61,7 @@ def _sizeable(
         return search(graph, component)
     found = without(graph, component, small, component, search, runner)
     with runner.stage("significance"):
-        regional = component_regions(first_level(graph, "modularity", runner), component, runner)
+        regional = graph_regions(graph, component, runner)
         apart = judge(regional, found.labels[found.recommended], runner).significant
     return found._replace(significant=found.significant or apart)
 
@@ -70,7 +70,7 @@ def _search(
     matrix: Matrix | None, most: int, seed: int, runner: Runner, graph: BlockGraph, component: Ids
 ) -> Scales:
     with runner.stage("communities"):
-        regional = component_regions(first_level(graph, "modularity", runner), component, runner)
+        regional = graph_regions(graph, component, runner)
         scales, best, verdict = recommended(regional, most, seed, runner, spectrum=matrix is not None)
     if not verdict.significant:
         alone = scales[best]

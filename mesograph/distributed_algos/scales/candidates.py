@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mesograph.distributed_algos.arrays import Floats, Ids
-from mesograph.distributed_algos.leiden.contraction import contract
+from mesograph.distributed_algos.leiden.contraction import contract_with_loops
 from mesograph.distributed_algos.leiden.level import NO_IDS, Level, inner_weights
 from mesograph.distributed_algos.leiden.moves import move
 from mesograph.distributed_algos.leiden.optimiser import ENOUGH_FIRST, connected, cycle, first_cycle, numbered
-from mesograph.distributed_algos.scales.description import Totals, node_totals
+from mesograph.distributed_algos.scales.chance import only_chance_ties
+from mesograph.distributed_algos.scales.description import Totals, totals_of
 from mesograph.distributed_algos.scales.judging import ENOUGH
 from mesograph.distributed_algos.scales.regions import Regions
 from mesograph.distributed_algos.scales.scale import DISTINCT
@@ -25,7 +26,7 @@ SMALL_ENTRIES = 1 << 17
 # Resolutions halve down to the first of these, and then fall by √2 to the second. Both are powers of 2.
 CLOSER_FROM, LOWEST = 3, -4
 WARM_UP = (8.0, 2.0)
-NEGLIGIBLE, SLIGHT = 2e-4, 5e-3  # gains of a descent's step, as shares of the weight
+SLIGHT = 2.5e-3  # a gain of a descent's step, as a share of the weight
 
 
 class Candidate(NamedTuple):
@@ -43,6 +44,7 @@ class _Descent(NamedTuple):
     level: Level
     top: Candidate  # the level's nodes
     found: list[Candidate]
+    exhausted: bool = False  # only chance ties are left
 
 
 def resolutions(regional: Regions) -> list[float]:
@@ -58,6 +60,8 @@ def find_candidates(regional: Regions, seed: int, runner: Runner) -> Candidates:
     ladder = resolutions(regional)
     seeds = [100 * (100 * seed + index) for index in range(len(ladder))]
     bases, descents = _descents(regional, ladder, seeds, runner)
+    if descents[1].exhausted:
+        ladder = ladder[: 2 * len(descents[1].found)]
     made = {2 * step + side: each for side in range(2) for step, each in enumerate(descents[side].found)}
     left = [index for index in range(len(ladder)) if index not in made]
 
@@ -93,7 +97,7 @@ def _descents(
     starts: dict[int, _Descent] = {}  # each is taken out, so that its level is freed after one step
 
     def descend(side: int, steps: int | None = None) -> _Descent:
-        return _descend(partial(starts.pop, side), ladder[side::2][:steps], seeds[side::2], runner)
+        return _descend(partial(starts.pop, side), ladder[side::2][:steps], seeds[side::2], side == 1, runner)
 
     def begin(side: int, at: int) -> None:
         base, starts[side] = _base(regional, len(bases), ladder[at], seeds[at], runner)
@@ -108,41 +112,46 @@ def _descents(
     odd = descend(1)
     if 0 not in starts:
         begin(0, 2)
-    return bases, [descend(0), odd]
+    return bases, [descend(0, len(odd.found) if odd.exhausted else None), odd]
 
 
 def _base(regional: Regions, base: int, resolution: float, seed: int, runner: Runner) -> tuple[Ids, _Descent]:
     """The one step that works on single nodes, and so costs most. A small graph does without it."""
-    level, groups, totals = (
-        regional.level,
-        np.arange(regional.level.nodes, dtype=np.int32),
-        node_totals(regional),
-    )
+    level, groups = regional.level, np.arange(regional.level.nodes, dtype=np.int32)
+    inner = np.zeros(level.nodes)
     if level.entries > SMALL_ENTRIES:
         runner.tell(f"{level.nodes:,} nodes at resolution {resolution:.3g}")
         merge = partial(_merge, level, resolution, seed + 1, -np.inf, ENOUGH_FIRST)
         _, (level, groups, inner) = runner.once(partial(runner.drive, merge, level.entries))
-        totals = totals.merged(groups)._replace(inner=inner)
+    totals = totals_of(regional.region, groups, regional.strength)._replace(inner=inner)
     return groups, _Descent(level, Candidate(base, np.arange(level.nodes, dtype=np.int32), totals), [])
 
 
 def _descend(
-    start: Callable[[], _Descent], ladder: list[float], seeds: list[int], runner: Runner
+    start: Callable[[], _Descent], ladder: list[float], seeds: list[int], leading: bool, runner: Runner
 ) -> _Descent:
+    """The `leading` descent ends where only chance ties are left."""
+
     def step(descent: _Descent) -> _Descent:
-        level, top, found = descent
+        level, top, found, _ = descent
         resolution = ladder[len(found)]
         runner.tell(f"{level.nodes:,} groups at resolution {resolution:.3g}")
-        merge = partial(_merge, level, resolution, seeds[len(found)], NEGLIGIBLE, ENOUGH)
+        merge = partial(_merge, level, resolution, seeds[len(found)], 0.0, ENOUGH)
         gain, (level, groups, inner) = runner.drive(merge, level.entries)
         if len(groups):
             top = Candidate(top.base, groups[top.labels], top.totals.merged(groups)._replace(inner=inner))
         # Chance ties gain little, and the next resolution would only add more of them.
         steps = 2 if len(found) > 1 and gain < SLIGHT else 1
-        return _Descent(level, top, [*found, *[top] * steps][: len(ladder)])
+        descent = _Descent(level, top, [*found, *[top] * steps][: len(ladder)])
+        if steps == 1 or not leading or done(descent):
+            return descent
+        test = partial(only_chance_ties, level, top.totals, seeds[len(found)])
+        return descent._replace(exhausted=runner.drive(test, level.entries))
 
     def done(descent: _Descent) -> bool:
-        return descent.level.entries <= SMALL_ENTRIES or len(descent.found) == len(ladder)
+        return (
+            descent.exhausted or descent.level.entries <= SMALL_ENTRIES or len(descent.found) == len(ladder)
+        )
 
     return runner.iterate(start, step, done)
 
@@ -157,5 +166,5 @@ def _merge(
     if gain <= least_gain:
         return gain, (level, NO_IDS, np.empty(0))
     groups, _ = numbered(labels, labels)
-    level = contract(level, groups, runner)
-    return gain, (level, groups, inner_weights(level, alone[: level.nodes], runner))
+    level, inner = contract_with_loops(level, groups, runner)
+    return gain, (level, groups, inner)

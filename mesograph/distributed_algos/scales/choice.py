@@ -24,7 +24,9 @@ SLACK = 0.2
 SMOOTHING = (0.25, 0.5, 0.25)
 FIRM = 0.8  # below this agreement, the best partition may be made of patches
 SURE = 0.95  # two polished partitions that agree so far need no third
-FOUND_AGAIN = 0.5  # the agreement that a finer scale must have
+FOUND_AGAIN = (
+    0.5  # the agreement that a scale must have, if it is finer than the best or than one that has it
+)
 UNLIKE = 0.75  # of its agreement: a further scale's Jaccard index with each one listed is under this
 MOST_SCALES = 6
 ROUGH = 0.9  # of its modularity once polished: a candidate with less came from a descent that went astray
@@ -146,8 +148,10 @@ class Ranking:
         if not self.worth.any():
             return [Scale(self.regional.region, {"components": len(self.regional.moments.weight)})], 0
         best, *others = (int(at) for at in np.argsort(-self.worth, kind="stable") if self.worth[at])
-        chosen, others = [best], [at for at in others if at > best or self.agreement[at] > FOUND_AGAIN]
+        chosen, found_again = [best], self.agreement > FOUND_AGAIN
         while others and len(chosen) < most:
+            if len(chosen) == 1 or found_again[chosen[-1]]:
+                others = [at for at in others if at > chosen[-1] or found_again[at]]
             alike = self.runner.map(self.compare, others, [chosen[-1]] * len(others))
             others = [
                 at

@@ -6,15 +6,17 @@ community. A random graph has none.
 """
 
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mesograph.distributed_algos.arrays import Floats, Ids, sum_by
-from mesograph.distributed_algos.compiled import kernel
-from mesograph.distributed_algos.leiden.level import inner_weights
+from mesograph.distributed_algos.arrays import Counts, Floats, Ids, Singles, sum_by
+from mesograph.distributed_algos.compiled import kernel, prefetch_ahead, weight_at
+from mesograph.distributed_algos.leiden.level import inner_weights, links_of
 from mesograph.distributed_algos.scales.regions import Moments, Regions, label_of_groups
-from mesograph.engine.runner import Runner
+from mesograph.engine.runner import Held, Runner
 
 LEAST_DISPERSION = 0.01  # of that of a sparse graph; a clique has none
 
@@ -45,14 +47,67 @@ class Totals(NamedTuple):
         return _surprise(inner, volume**2) + _surprise(volume - inner, volume - volume**2)
 
 
-def node_totals(regional: Regions) -> Totals:
-    """Each node as a community."""
-    ones, zeros = (np.broadcast_to(value, regional.level.nodes) for value in (1.0, 0.0))
-    return Totals(regional.region, ones, zeros, regional.strength, regional.strength**2)
+def totals_of(region: Ids, labels: Ids, strength: NDArray[Any], inner: NDArray[Any] | None = None) -> Totals:
+    """From each node's values. Without `inner`, all of its weight counts as that."""
+    sums = np.zeros((int(labels.max()) + 1, 4))
+    _add_nodes(labels, strength, strength if inner is None else inner, sums)
+    regions = label_of_groups(labels, region) if region.any() else np.zeros(len(sums), np.int32)
+    return Totals(regions, *sums.T.copy())
 
 
 def tally(regional: Regions, labels: Ids, runner: Runner) -> Totals:
-    return node_totals(regional)._replace(inner=inner_weights(regional.level, labels, runner)).merged(labels)
+    return totals_of(
+        regional.region, labels, regional.strength, inner_weights(regional.level, labels, runner)
+    )
+
+
+def capped_tallies(
+    regional: Regions, labels: Ids, most: float, runner: Runner
+) -> list[tuple[Totals, Moments]]:
+    """Of the pattern of edges alone; and with a weight of `most` or more as one edge, and a lighter one as
+    a part of one."""
+    pieces = runner.map(partial(_capped_sums, runner.share(labels), most), regional.level.blocks)
+    views = []
+    for strength, inner in np.concatenate(pieces, axis=2):
+        counts = totals_of(regional.region, labels, strength, inner)
+        weight = sum_by(counts.region, counts.strength)
+        views.append((counts, Moments(weight, weight, weight)))
+    return views
+
+
+def _capped_sums(labels: Held[Ids], most: float, block: Held[Any]) -> Singles:
+    links = links_of(block)
+    sums = np.empty((2, 2, len(links.indptr) - 1), np.float32)
+    _sum_capped(*links, labels.get(), most, sums)
+    return sums
+
+
+@kernel
+def _sum_capped(
+    first: int, indptr: Counts, indices: Ids, weights: Singles, labels: Ids, most: float, sums: Singles
+) -> None:
+    for row in range(len(indptr) - 1):
+        inside = strength = inner = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            prefetch_ahead(labels, indices, entry)
+            own = labels[np.uint64(indices[np.uint64(entry)])] == labels[first + row]
+            weight = min(weight_at(weights, entry), most)
+            inside += own
+            strength += weight
+            inner += weight * own
+        sums[0, 0, row], sums[0, 1, row] = indptr[row + 1] - indptr[row], inside
+        sums[1, 0, row], sums[1, 1, row] = strength / most, inner / most
+
+
+@kernel
+def _add_nodes(labels: Ids, strength: NDArray[Any], inner: NDArray[Any], sums: Floats) -> None:
+    for node in range(len(labels)):
+        prefetch_ahead(sums, labels, node)
+        place, own = np.uint64(labels[node]), np.float64(strength[node])
+        sums[place, 0] += 1
+        sums[place, 1] += inner[node]
+        sums[place, 2] += own
+        sums[place, 3] += own * own
 
 
 class Fit:

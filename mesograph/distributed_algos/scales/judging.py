@@ -9,8 +9,8 @@ from mesograph.distributed_algos.arrays import Flags, Floats, Ids
 from mesograph.distributed_algos.graph.components import largest_first
 from mesograph.distributed_algos.leiden.moves import Moved, move
 from mesograph.distributed_algos.leiden.optimiser import connected
-from mesograph.distributed_algos.scales.description import Fit, tally
-from mesograph.distributed_algos.scales.regions import Regions, capped, mixed
+from mesograph.distributed_algos.scales.description import Fit, capped_tallies, tally
+from mesograph.distributed_algos.scales.regions import Regions, mixed
 from mesograph.engine.runner import Runner
 
 ODDS = 20
@@ -39,13 +39,13 @@ def judge(regional: Regions, labels: Ids, runner: Runner) -> Verdict:
     one observation however heavy it is, so for the second, weights are cut off at what counts as one edge.
     """
     entries, weight, squares = (float(each.sum()) for each in regional.moments)
-    labels, savings, by_region = largest_first(labels), [], []
-    for most in [None] if entries == weight == squares else [0.0, squares / weight]:
-        view = regional if most is None else capped(regional, most, runner)
-        counts = tally(view, labels, runner)
-        savings.append(Fit.as_one_region(counts, view.moments).saving()[0])
-        by_region.append(Fit(counts, view.moments).saving())
-    return Verdict(float(max(savings)), np.max(by_region, axis=0))
+    labels = largest_first(labels)
+    if entries == weight == squares:
+        views = [(tally(regional, labels, runner), regional.moments)]
+    else:
+        views = capped_tallies(regional, labels, squares / weight, runner)
+    saving = max(Fit.as_one_region(*view).saving()[0] for view in views)
+    return Verdict(float(saving), np.max([Fit(*view).saving() for view in views], axis=0))
 
 
 def polished(

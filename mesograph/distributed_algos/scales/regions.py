@@ -3,6 +3,7 @@
 A region is a component, or the inside of a community. Each has a null model of its own.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,11 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
-from mesograph.distributed_algos.compiled import kernel, weight_at
-from mesograph.distributed_algos.graph.blocks import spans
+from mesograph.distributed_algos.compiled import kernel, prefetch_ahead, weight_at
+from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, spans
 from mesograph.distributed_algos.graph.components import largest_first
-from mesograph.distributed_algos.leiden.level import Level, Links, links_of, round_to_grid
+from mesograph.distributed_algos.leiden.kernels import add_up
+from mesograph.distributed_algos.leiden.level import (
+    NO_IDS,
+    Level,
+    Links,
+    links_of,
+    mean_weight,
+    round_to_grid,
+    symmetric_links,
+)
 from mesograph.engine.runner import Held, Runner, hold
+
+type Reader = Callable[[Held[Any]], Links]
 
 
 class Moments(NamedTuple):
@@ -32,39 +44,40 @@ class Regions(NamedTuple):
     moments: Moments
 
 
+def graph_regions(graph: BlockGraph, component: Ids, runner: Runner) -> Regions:
+    """The graph with its components as regions. Its weights are those of `first_level`."""
+    read = partial(_symmetric, mean_weight(graph, runner))
+    return _regions(graph.blocks, graph.bounds, read, component, NO_IDS, runner)
+
+
 def component_regions(level: Level, component: Ids, runner: Runner) -> Regions:
-    """The graph with its components as regions."""
-    sums, loops = zip(*runner.map(_row_moments, level.blocks), strict=True)
-    if any(loops):
-        nodes = np.arange(level.nodes, dtype=np.int32)
-        return component_regions(_select(level, nodes, runner, inside=False), component, runner)
-    strength, moments = np.empty(level.nodes), Moments(*np.zeros((3, int(component.max()) + 1)))
-    for span, piece in zip(spans(level.bounds), sums, strict=True):
-        by_node = np.broadcast_to(piece, (3, piece.shape[1]))
-        strength[span] = by_node[1]
-        for total, values in zip(moments, by_node, strict=True):
-            np.add.at(total, component[span], values.astype(float, copy=False))
-    del sums
-    mass = strength / np.sqrt(np.maximum(moments.weight, np.finfo(float).tiny))[component]
-    round_to_grid(mass)
-    level = level._replace(mass=runner.share(mass[:, None]), weight=float(moments.weight.sum()))
-    return Regions(level, component, strength, moments)
+    """The same from a level."""
+    return _regions(level.blocks, level.bounds, links_of, component, NO_IDS, runner)
 
 
 def insides(regional: Regions, labels: Ids, runner: Runner) -> Regions:
     """Each community as a region of its own."""
-    return component_regions(_select(regional.level, labels, runner, inside=True), labels, runner)
+    return _regions(regional.level.blocks, regional.level.bounds, links_of, labels, labels, runner)
 
 
-def capped(regional: Regions, most: float, runner: Runner) -> Regions:
-    """The graph with each weight of `most` or more as one edge, and a lighter one as a part of one.
-
-    With 0, that is the pattern of edges alone.
-    """
-    blocks = runner.map(partial(_cap, most), regional.level.blocks)
-    view = component_regions(regional.level._replace(blocks=blocks), regional.region, runner)
-    weight = view.moments.weight
-    return view._replace(moments=Moments(weight, weight, weight))
+def _regions(
+    blocks: list[Held[Any]], bounds: Counts, read: Reader, region: Ids, within: Ids, runner: Runner
+) -> Regions:
+    # Blocks add up each run of nodes of one region, which is next to nothing to send where one is giant.
+    runs = [np.flatnonzero(np.diff(region[span], prepend=-1)) for span in spans(bounds)]
+    found = runner.map(partial(_block_regions, read, runner.share(within)), blocks, runs)
+    kept, strengths, sums = zip(*found, strict=True)
+    strength, totals = np.concatenate(strengths), np.zeros((int(region.max()) + 1, 3))
+    for span, starts, piece in zip(spans(bounds), runs, sums, strict=True):
+        add_up(totals, piece, region[span][starts])
+    del found, strengths, sums
+    moments = Moments(*totals.T.copy())
+    mass = np.sqrt(np.maximum(moments.weight, np.finfo(float).tiny)).take(region)
+    round_to_grid(np.divide(strength, mass, out=mass))
+    entries, weight = round(moments.entries.sum()), float(moments.weight.sum())
+    return Regions(
+        Level(list(kept), bounds, entries, runner.share(mass[:, None]), weight), region, strength, moments
+    )
 
 
 def label_of_groups(groups: Ids, labels: NDArray[Any]) -> NDArray[Any]:
@@ -79,45 +92,41 @@ def mixed(choose: Flags, chosen: Ids, other: Ids) -> Ids:
     return largest_first(np.where(choose, chosen + other.max() + 1, other))
 
 
-def _cap(most: float, block: Held[Any]) -> Held[Links]:
-    links = links_of(block)
-    return hold(links._replace(weights=np.minimum(links.weights / most, 1) if most else links.weights[:0]))
+def _symmetric(unit: float, block: Held[Rows]) -> Links:
+    return symmetric_links(block.get(), unit) if len(block.get().weights) else links_of(block)
 
 
-def _row_moments(block: Held[Any]) -> tuple[NDArray[Any], bool]:
-    """Without weights the three sums are alike, and the driver is sent only one."""
-    links = links_of(block)
-    sums = np.zeros((3, len(links.indptr) - 1))
-    looped = _sum_rows(*links, sums)
-    return (sums if len(links.weights) else sums[:1].astype(np.int32)), looped
+def _block_regions(
+    read: Reader, within: Held[Ids], block: Held[Any], runs: Counts
+) -> tuple[Held[Any], Floats, Floats]:
+    """The links that are kept, each node's strength, and each run's moments."""
+    links = read(block)
+    sums, kept = np.empty((len(links.indptr) - 1, 3)), np.empty(len(links.indices), bool)
+    _sum_rows(*links, within.get(), kept, sums)
+    if not kept.all():
+        indptr = np.concatenate([[0], np.cumsum(sums[:, 0], dtype=np.int64)])
+        links = Links(links.first, indptr, links.indices[kept], links.weights[kept[: len(links.weights)]])
+    # The block itself where it serves, or Dask would count its memory twice.
+    same = links.indices is block.get().indices and (read is links_of or not len(links.weights))
+    return block if same else hold(links), sums[:, 1].copy(), np.add.reduceat(sums, runs)
 
 
 @kernel
-def _sum_rows(first: int, indptr: Counts, indices: Ids, weights: Singles, sums: Floats) -> bool:
-    """Each row's sums of 1, w and w². Returns whether there is a loop."""
-    looped = False
+def _sum_rows(
+    first: int, indptr: Counts, indices: Ids, weights: Singles, within: Ids, kept: Flags, sums: Floats
+) -> None:
+    """Mark the entries that are no loops, and stay `within` if that is given. Add up their 1, w and w²."""
     for row in range(len(indptr) - 1):
-        total = squares = 0.0
+        count = total = squares = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
-            weight = weight_at(weights, entry)
+            other = indices[np.uint64(entry)]
+            keep = other != first + row
+            if len(within):
+                prefetch_ahead(within, indices, entry)
+                keep &= within[np.uint64(other)] == within[first + row]
+            kept[np.uint64(entry)] = keep
+            weight = weight_at(weights, entry) * keep
+            count += keep
             total += weight
             squares += weight * weight
-            looped |= indices[np.uint64(entry)] == first + row
-        sums[0, row], sums[1, row], sums[2, row] = indptr[row + 1] - indptr[row], total, squares
-    return looped
-
-
-def _select(level: Level, labels: Ids, runner: Runner, *, inside: bool) -> Level:
-    task = partial(_select_links, runner.share(labels), inside)
-    blocks, entries = zip(*runner.map(task, level.blocks), strict=True)
-    return level._replace(blocks=list(blocks), entries=sum(entries))
-
-
-def _select_links(labels: Held[Ids], inside: bool, block: Held[Any]) -> tuple[Held[Links], int]:
-    links = links_of(block)
-    own = np.repeat(labels.get()[links.nodes], np.diff(links.indptr))
-    kept = np.flatnonzero((labels.get()[links.indices] == own) == inside)
-    weights = links.weights[kept] if len(links.weights) else links.weights
-    return hold(Links(links.first, np.searchsorted(kept, links.indptr), links.indices[kept], weights)), len(
-        kept
-    )
+        sums[row, 0], sums[row, 1], sums[row, 2] = count, total, squares

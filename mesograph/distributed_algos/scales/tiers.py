@@ -8,9 +8,8 @@ import numpy as np
 from mesograph.distributed_algos.arrays import Flags, Ids
 from mesograph.distributed_algos.graph.blocks import BlockGraph, subgraph
 from mesograph.distributed_algos.graph.components import in_tiny_component, largest_first
-from mesograph.distributed_algos.leiden.level import first_level
 from mesograph.distributed_algos.scales.choice import recommended
-from mesograph.distributed_algos.scales.regions import component_regions, mixed
+from mesograph.distributed_algos.scales.regions import graph_regions, mixed
 from mesograph.distributed_algos.scales.scale import Scales
 from mesograph.engine.runner import Runner
 
@@ -49,7 +48,7 @@ def _split_tiny(graph: BlockGraph, component: Ids, left: Flags, seed: int, runne
         tier = left.copy()
         tier[left] = ~in_tiny_component(component[left])
         part, region = subgraph(graph, tier, runner), largest_first(component[tier])
-        regional = component_regions(first_level(part, "modularity", runner), region, runner)
+        regional = graph_regions(part, region, runner)
         [scale], _, verdict = recommended(regional, 1, seed, runner)
         labels[tier] = labels.max() + 1 + mixed(verdict.significant_regions[region], scale.labels, region)
         left &= ~tier

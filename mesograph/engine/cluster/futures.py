@@ -8,6 +8,7 @@ import pkgutil
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -15,6 +16,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
+from distributed import Scheduler
 
 from mesograph.engine.buffers import aligned_bytes
 from mesograph.engine.cluster import tasks
@@ -24,6 +26,7 @@ from mesograph.engine.runner import Held, InMemory, hold
 # Values that a task does not want are left behind once they come to this many bytes: on another worker, to
 # save sending them, and on its own, so that Dask can spill them.
 UNWANTED_ELSEWHERE, UNWANTED_NEARBY = 1 << 20, 1 << 25
+SCATTER_SECONDS = 0.05  # to find the worker. With 0, a direct scatter gives up before it has looked.
 
 _keys = count()
 _sources: WeakValueDictionary[str, Source] = WeakValueDictionary()
@@ -132,6 +135,9 @@ class TaskGraph:
         self._client, self._fetch, self._count = client, fetch, count
         self.channel = channel_of(client)
         self.stage = "other"
+        # Workers may be out of a client's reach, but not where their scheduler is in its own process.
+        beside = isinstance(getattr(client.cluster, "scheduler", None), Scheduler)
+        self.direct: bool | None = True if beside and client.direct_to_workers is None else None
         self._run = uuid.uuid4().hex
         self._tasks: defaultdict[tuple[str, int], dict[str, Task]] = defaultdict(
             dict
@@ -188,9 +194,9 @@ class TaskGraph:
         if not self._tasks:
             return
         to_send, self._to_send = self._to_send, defaultdict(dict)
-        scatter = self._client.scatter
+        scatter = partial(self._client.scatter, direct=self.direct, timeout=SCATTER_SECONDS)
         sent = await asyncio.gather(
-            *(scatter(bundles, workers=[worker], timeout=0) for worker, bundles in to_send.items()),
+            *(scatter(bundles, workers=[worker]) for worker, bundles in to_send.items()),
             return_exceptions=True,
         )
         layers = {

@@ -43,6 +43,7 @@ from mesograph.errors import RunError
 
 # A task's inputs must all be in memory at once: at most so many rows, and this share of its thread's memory.
 MOST_ROWS, TASK_SHARE, NO_LIMIT = 4, 0.1, 1 << 40
+LIGHT_BYTES = 1 << 26  # of a thread's rows
 LARGEST_INLINE_BYTES, INLINE_BYTES = 1 << 16, 1 << 21  # of one value in a task, and of all in a round
 REPLICA_SHARE = 0.15  # of a worker's memory. Dask may count a replica twice, with what it was made of.
 WATCH_SECONDS = 2.0
@@ -67,12 +68,14 @@ class ClusterRunner(ThreadRunner):
         self._graph.channel.on_compile[:] = [partial(self.say, COMPILING)] if progress else []
 
     def map[T](self, function: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
-        """Each thread gets consecutive rows. It gets them in several tasks, so an adaptive cluster grows."""
+        """Each thread gets consecutive rows: unless they are light, in several tasks."""
         rows = list(zip(*columns, strict=True))
         self._refresh(WATCH_SECONDS)
-        threads = self.workers.threads
-        fitting = int(len(rows) * self._task_bytes() / (size_of(rows) or 1))
-        size = min(MOST_ROWS, math.ceil(math.sqrt(len(rows) / len(threads))), fitting) or 1
+        threads, weight = self.workers.threads, size_of(rows)
+        # An adaptive cluster grows only when it has more tasks than threads, but each costs the scheduler.
+        light = 0 < weight <= LIGHT_BYTES * len(threads)
+        wanted = len(rows) if light else min(MOST_ROWS, math.ceil(math.sqrt(len(rows) / len(threads))))
+        size = min(wanted, int(len(rows) * self._task_bytes() / (weight or 1))) or 1
         batches = [
             (worker, batch)
             for worker, share in zip(threads, shares(rows, len(threads)), strict=True)
@@ -251,7 +254,8 @@ class ClusterRunner(ThreadRunner):
             self._wait(submit_and_finish)
 
     def _gather(self, futures: list[Any]) -> list[Any]:
-        return cast(list[Any], self._wait(partial(self.workers.client.gather, futures)))
+        gather = partial(self.workers.client.gather, futures, direct=self._graph.direct)
+        return cast(list[Any], self._wait(gather))
 
     def _get(self, graph: Any, keys: list[Any], **options: Any) -> Any:
         """The client's own `get` would wait for ever once the workers are gone."""
