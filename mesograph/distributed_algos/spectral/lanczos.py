@@ -2,6 +2,7 @@
 
 A run from one random panel sees at most `WIDTH` copies of a repeated eigenvalue. Where it has found that
 many, its pairs are locked and another run searches what is orthogonal to them, until none is missing.
+Eigenvalues far beyond the other wanted ones are locked early too, since they hold the degree down.
 """
 
 import math
@@ -24,6 +25,8 @@ SPARE_PANELS = 4  # kept at a restart, beyond the wanted vectors
 NEW_PANELS = 8  # the fewest that are added between restarts
 TIGHTEST_GOAL = 0.01  # of the accepted residual: if that is not enough, rounding must be to blame
 ROUNDING = 1e-15  # of the spectrum's radius: no estimate falls below it
+EXACT = 1e-6  # a Ritz pair's residual over its value, which one more product takes down to rounding
+WORTH_A_RUN = 1.5  # times the degree
 CHEAP_PROJECTION = 256  # up to this size, the projected matrix is solved at every step
 
 
@@ -85,9 +88,11 @@ def _panels(vectors: int) -> int:
     return -(-vectors // WIDTH)
 
 
-def _start_run(problem: Problem, polynomial: Polynomial, state: State, runner: Runner) -> State:
+def _start_run(
+    problem: Problem, polynomial: Polynomial, state: State, runner: Runner, vectors: Pieces | None = None
+) -> State:
     operator, seed = problem.operator, (problem.seed, state.iterations, 1)
-    vectors = runner.map(partial(_random_piece, operator.precision, seed), spans(operator.bounds))
+    vectors = vectors or runner.map(partial(_random_piece, operator.precision, seed), spans(operator.bounds))
     first = extend(state.locked.panels, vectors, 0, operator.bounds, runner, (*seed, 1)).panel
     goal = max(problem.residual, 10 * ROUNDING * abs(polynomial.radius))
     return state._replace(run=Run(polynomial, [first], np.empty((0, 0)), 1, goal))
@@ -131,6 +136,8 @@ def _step(problem: Problem, runner: Runner, state: State) -> State:
         if stuck:
             return _start_run(problem, run.polynomial.gentler(), state, runner)
         run = run._replace(goal=goal)
+    if past_outliers := _lock_outliers(problem, state._replace(run=run), ritz, runner):
+        return past_outliers
     if not full:
         return state._replace(run=run)
     if amplified >= wanted and (
@@ -139,7 +146,8 @@ def _step(problem: Problem, runner: Runner, state: State) -> State:
         return state._replace(run=None, locked=filtered, converged=True)
     if amplified < wanted and amplified <= run.amplified:  # the polynomial damps some wanted eigenvalues
         return _start_run(problem, run.polynomial._replace(degree=1), state, runner)
-    return state._replace(run=_thick_restart(problem, run._replace(amplified=amplified), ritz, runner))
+    run = run._replace(amplified=amplified)
+    return state._replace(run=_thick_restart(problem, state.locked, run, ritz, runner))
 
 
 def _grow(problem: Problem, run: Run, state: State, runner: Runner) -> tuple[Run, Floats]:
@@ -153,29 +161,33 @@ def _grow(problem: Problem, run: Run, state: State, runner: Runner) -> tuple[Run
     return run, new.across
 
 
+def _kept_panels(problem: Problem, locked: Pairs) -> int:
+    return _panels(problem.pairs - len(locked.values) or problem.pairs) + SPARE_PANELS
+
+
 def _most_panels(problem: Problem, locked: Pairs) -> int:
-    kept, room = _panels(problem.pairs) + SPARE_PANELS, int(problem.operator.bounds[-1]) // WIDTH
+    kept, room = _kept_panels(problem, locked), int(problem.operator.bounds[-1]) // WIDTH
     return min(kept + max(NEW_PANELS, kept // 2), room - len(locked.panels) - 1)
 
 
-def _thick_restart(problem: Problem, run: Run, ritz: _Ritz, runner: Runner) -> Run:
-    kept = WIDTH * min(_panels(problem.pairs) + SPARE_PANELS, len(run.basis) - 2)
+def _thick_restart(problem: Problem, locked: Pairs, run: Run, ritz: _Ritz, runner: Runner) -> Run:
+    kept = WIDTH * min(_kept_panels(problem, locked), len(run.basis) - 2)
     basis = [*combine(run.basis[:-1], ritz.vectors[:, :kept], runner), run.basis[-1]]
     return run._replace(basis=basis, projected=np.diag(ritz.values[:kept]), near=len(basis))
 
 
 def _wanted(problem: Problem, locked: Pairs, polynomial: Polynomial, values: Floats) -> int:
     """How many of a run's values belong in the answer. They must clearly beat any that they displace."""
-    if not locked.panels:
-        return problem.pairs
-    to_beat = polynomial.at(locked.values[::-1] + problem.sign * problem.residual)[: len(values)]
-    return int((values[: len(to_beat)] > to_beat).sum())
+    missing = problem.pairs - len(locked.values)
+    rivals = values[missing:]
+    to_beat = polynomial.at(locked.values[::-1] + problem.sign * problem.residual)[: len(rivals)]
+    return missing + int((rivals[: len(to_beat)] > to_beat).sum())
 
 
 def _searched_enough(problem: Problem, state: State, ritz: _Ritz, wanted: int, converged: int) -> bool:
     """Whether another copy of the suspect eigenvalue would have shown by now, by Chebyshev's bound."""
     assert state.run is not None
-    if not state.locked.panels or wanted >= WIDTH or converged > wanted:
+    if len(state.locked.values) < problem.pairs or wanted >= WIDTH or converged > wanted:
         return True
     suspect = state.run.polynomial.at(np.array([state.suspect]))[0]
     rest, floor = ritz.values[wanted], min(ritz.values[-1], -1)
@@ -218,15 +230,43 @@ def _lock(problem: Problem, state: State, found: Pairs, runner: Runner) -> State
     locked = found
     if state.locked.panels:
         locked = leading([state.locked, found], problem.pairs, problem.sign, runner)
-    suspects = []
-    for first in range(len(found.values) - WIDTH + 1):
-        values, residuals = found.values[first : first + WIDTH], found.residuals[first : first + WIDTH]
-        tied = np.ptp(values) <= 4 * residuals.max()
-        # One more copy of the last eigenvalue would change nothing.
-        if tied and problem.sign * (values[-1] - locked.values[-1]) > 2 * problem.residual:
-            suspects.append(float(values[-1]))
+    # One more copy of the last eigenvalue would change nothing.
+    suspects = [
+        value
+        for value in _repeated(found)
+        if problem.sign * (value - locked.values[-1]) > 2 * problem.residual
+    ]
     if not suspects:
         return state._replace(run=None, locked=locked, converged=True)
     return _start_run(
         problem, state.run.polynomial, state._replace(locked=locked, suspect=suspects[-1]), runner
     )
+
+
+def _repeated(pairs: Pairs) -> list[float]:
+    """The last of each `WIDTH` values in a row that are too close to tell apart."""
+    runs = [slice(first, first + WIDTH) for first in range(len(pairs.values) - WIDTH + 1)]
+    return [
+        float(pairs.values[run][-1])
+        for run in runs
+        if np.ptp(pairs.values[run]) <= 4 * pairs.residuals[run].max()
+    ]
+
+
+def _lock_outliers(problem: Problem, state: State, ritz: _Ritz, runner: Runner) -> State | None:
+    """A new run on a steeper polynomial, if the pairs that stood in its way have converged."""
+    assert state.run is not None
+    run, count = state.run, int(np.argmin(np.linalg.norm(ritz.tails, axis=0) <= EXACT * ritz.values))
+    if state.locked.panels or not 0 < count < problem.pairs:
+        return None
+    steeper = run.polynomial.steeper(ritz.values[0], ritz.values[count])
+    if steeper.degree < WORTH_A_RUN * run.polynomial.degree:
+        return None
+    found = _true_pairs(problem, run, ritz, count, runner)
+    if found.residuals.max() > problem.residual or _repeated(found):
+        return state._replace(run=run._replace(polynomial=run.polynomial._replace(suited=0)))
+    # The vectors that come next keep what this run has gained on them.
+    following = ritz.vectors[:, count : count + WIDTH * _panels(problem.pairs - count)]
+    mix = np.random.default_rng(problem.seed).normal(size=(following.shape[1], WIDTH))
+    [start] = combine(run.basis[:-1], following @ mix, runner)
+    return _start_run(problem, steeper, state._replace(locked=found), runner, start)

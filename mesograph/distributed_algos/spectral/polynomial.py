@@ -20,6 +20,7 @@ from mesograph.engine.runner import Runner
 
 GROWTH = 0.75  # ln of the gain at the last wanted eigenvalue, for each digit; more wastes products
 LARGEST_GROWTH = 10.0  # ln of the gain at the first; more drowns the others in rounding
+LOCKED_GROWTH = 22.0  # the same at one that is locked, so that a vector holds only rounding of it
 LARGEST_DEGREE = 41
 BOLDNESS = 0.7  # how far the cut may go from a safe level towards the last wanted eigenvalue
 FLAT = 0.01  # an interval this much narrower than its distance from 0 would be lost in rounding
@@ -35,6 +36,7 @@ class Polynomial(NamedTuple):
     degree: int
     centre: float
     radius: float
+    suited: int = 0  # the degree that the last wanted eigenvalue asks for, where the first holds it down
 
     def apply(self, operator: Symmetric, pieces: Pieces, runner: Runner) -> Pieces:
         return side_by_side(by_columns(self._recur, operator, pieces, runner), runner)
@@ -49,7 +51,13 @@ class Polynomial(NamedTuple):
 
     def gentler(self) -> Self:
         """Of about half the degree, so that rounding in the first eigenvectors is amplified less."""
-        return self._replace(degree=self.degree // 4 * 2 + 1)
+        return self._replace(degree=self.degree // 4 * 2 + 1, suited=0)
+
+    def steeper(self, locked: float, first: float) -> Self:
+        """What can be afforded where these are its values at the first locked pair, and at the first other."""
+        growths = np.arccosh(np.maximum([locked, first], 2))
+        degree = int(min(*(self.degree * np.divide([LOCKED_GROWTH, LARGEST_GROWTH], growths)), self.suited))
+        return self._replace(degree=degree - 1 + degree % 2)
 
     def at(self, eigenvalues: Floats) -> Floats:
         return np.asarray(chebval((eigenvalues - self.centre) / self.radius, np.eye(self.degree + 1)[-1]))
@@ -86,9 +94,10 @@ def choose_polynomial(density: Density, count: int, sign: int, digits: float) ->
     centre, radius = (cut + bottom) / 2, (cut - bottom) / 2
     if radius > FLAT * abs(centre):
         last_rate, top_rate = np.arccosh((np.array([last_wanted, top]) - centre) / radius)
-        degree = int(min(max(GROWTH * digits / last_rate + 1, 3), LARGEST_GROWTH / top_rate, LARGEST_DEGREE))
+        suited = int(np.clip(GROWTH * digits / last_rate + 1, 3, LARGEST_DEGREE))
+        degree = int(min(suited, LARGEST_GROWTH / top_rate))
         if degree >= 3:
-            return Polynomial(degree - 1 + degree % 2, float(sign * centre), float(sign * radius))
+            return Polynomial(degree - 1 + degree % 2, float(sign * centre), float(sign * radius), suited)
     return Polynomial(1, 0.0, sign * float(max(top, -bottom) or 1))
 
 
