@@ -14,6 +14,7 @@ from mesograph.engine.runner import Held, Runner, hold
 
 ONE_BLOCK_ENTRIES = 1 << 17
 LARGEST_BLOCK_ENTRIES = 1 << 22
+ROW_WORK = 8  # to start and end a row takes kernels about as long as so many entries
 
 
 class Rows(NamedTuple):
@@ -56,13 +57,13 @@ class Strengths(NamedTuple):
 
 def block_bounds(row_entries: NDArray[Any]) -> Counts:
     """Cut rows into blocks of about equal work. The count is a power of two, which shares out evenly."""
-    work = np.cumsum(row_entries + 1, dtype=np.int64)
-    total = int(work[-1])
+    total = int(row_entries.sum()) + len(row_entries)
     wanted = max(math.sqrt(total / ONE_BLOCK_ENTRIES), total / LARGEST_BLOCK_ENTRIES, 1)
     count = 1 << math.ceil(math.log2(wanted))
     if count == 1:
-        return np.array([0, len(work)])
-    return np.unique([0, *np.searchsorted(work, np.arange(1, count) * (total / count)), len(work)])
+        return np.array([0, len(row_entries)])
+    work = np.cumsum(row_entries + ROW_WORK, dtype=np.int64)
+    return np.unique([0, *np.searchsorted(work, np.arange(1, count) * (work[-1] / count)), len(work)])
 
 
 def spans(bounds: Counts) -> list[slice]:

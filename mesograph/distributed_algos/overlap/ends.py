@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mesograph.distributed_algos.arrays import Counts, Flags, Floats, Ids, Singles
 from mesograph.distributed_algos.compiled import kernel, prefetch
 from mesograph.distributed_algos.graph.blocks import BlockGraph, Rows, spans
+from mesograph.engine.heap import release
 from mesograph.engine.runner import Held, Runner, hold
 
 MOST_WAVES = 8
@@ -129,6 +130,8 @@ def map_and_free[T](runner: Runner, function: Callable[..., T], rows: list[tuple
     results: list[T] = []
     wave = max(runner.threads, len(rows) // MOST_WAVES) if runner.shares_memory else len(rows)
     while rows:
+        if wave < len(results) + len(rows):
+            release()
         results += runner.map(function, *zip(*rows[:wave], strict=True))
         del rows[:wave]
     return results

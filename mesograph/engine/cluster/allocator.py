@@ -11,14 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import pyarrow as pa
+from mesograph.engine.heap import release
 
 CROWDED = 0.5  # of a worker's limit. Dask would take freed memory for used, and spill or pause for nothing.
 IDLE_SECONDS = 10.0
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 USUAL_TRIM, USUAL_MMAP, FIXED_MMAP = 1 << 26, 1 << 25, 1 << 17
 
-_malloc_trim = getattr(ctypes.pythonapi, "malloc_trim", int)
 _mallopt = getattr(ctypes.pythonapi, "mallopt", max)
 _tasks_begun = 0
 
@@ -43,7 +42,7 @@ def reusing_memory(worker: Any) -> Iterator[None]:
 def _restore(trim: str, tasks_begun: int) -> None:
     if tasks_begun == _tasks_begun:
         _set_limits(int(trim), FIXED_MMAP)
-        _malloc_trim(0)
+        release()
 
 
 def _set_limits(trim: int, mmap: int) -> None:
@@ -54,5 +53,4 @@ def _set_limits(trim: int, mmap: int) -> None:
 def _release_if_crowded(worker: Any) -> None:
     limit = worker.memory_manager.memory_limit
     if limit and worker.monitor.get_process_memory() > CROWDED * limit:
-        pa.default_memory_pool().release_unused()
-        _malloc_trim(0)
+        release()
