@@ -50,6 +50,21 @@ def relabel(totals: Floats, mass: Floats, labels: Ids, nodes: Ids, communities: 
 
 
 @kernel
+def close_gaps(labels: Ids, number: Ids) -> None:
+    """Renumber in order, in place, if that halves the range: totals then fit the cache. `number` is zeros."""
+    for node in range(len(labels)):
+        prefetch_ahead(number, labels, node)
+        number[at(labels[node])] = 1
+    count = 0
+    for label in range(len(number)):
+        number[label], count = count, count + number[label]
+    if 2 * count <= len(number):
+        for node in range(len(labels)):
+            prefetch_ahead(number, labels, node)
+            labels[node] = number[at(labels[node])]
+
+
+@kernel
 def due_rows(first: int, waiting: Flags, seed: int, subround: int, subrounds: int, rows: Ids) -> int:
     """List the waiting rows whose subround it is."""
     count = 0
@@ -76,6 +91,7 @@ def move_nodes(
     within: Ids,
     spare: Counts,
     terms: Singles,
+    new: int,
     seed: int,
     subround: int,
     subrounds: int,
@@ -83,8 +99,9 @@ def move_nodes(
 ) -> None:
     """Move each of `rows` to its best community, wake its neighbours, and note the gain in quality.
 
-    A community is named after a node, so a node that leaves to be alone takes its own number.
-    With `within`, this is Leiden's refinement: only lone nodes move, and only inside that partition.
+    Nodes that leave to be alone get the communities from `new` on.
+    With `within`, this is Leiden's refinement: only lone nodes move, and only inside that partition. Each
+    part then has the number of its founder.
     With `spare` (how many more nodes each community may lose), no community is made or emptied.
     With `terms`, each community has its own factors for the tie and the expected tie, and a bonus.
     """
@@ -130,8 +147,8 @@ def move_nodes(
         tie, ties[at(own)] = float(ties[at(own)]), 0
         staying = _score(tie, outgoing * others_in + incoming * others_out, terms, own)
         best, best_score = own, staying + LEAST_GAIN * tie
-        if best_score < 0 and may_leave and totals[at(node), 0] + totals[at(node), side] == 0:
-            best, best_score = node, 0.0
+        if best_score < 0 and may_leave:
+            best, best_score = new, 0.0
         least_tie = 0.0 if len(terms) else max(best_score, 0.0)  # a score is at most the tie
         for index in range(count):
             community = candidates[at(index)]
@@ -156,6 +173,7 @@ def move_nodes(
             continue
         _transfer(totals, mass, node, own, best)
         labels[at(node)] = best
+        new += best == new
         gains[position] = 2 * (best_score - staying)
         if len(spare):
             spare[own] -= 1
@@ -194,8 +212,10 @@ def admit_moves(
             place = at(community)
             expected = mass[at(node), 0] * unseen[place, side] + mass[at(node), side] * unseen[place, 0]
             gain += sign * resolution * expected * (prices[place] if len(prices) else 1.0)
-        # Two lone nodes that each joined the other would only swap their names.
-        swap = own == node and unseen[at(target), 0] < 0 and labels[at(target)] == node
+        # In a first sweep, two lone nodes that each joined the other would only swap their numbers.
+        swap = (
+            own == node and target < len(labels) and unseen[at(target), 0] < 0 and labels[at(target)] == node
+        )
         admitted[index] = gain > 0 and not swap
         if admitted[index]:
             gained += gain

@@ -20,6 +20,7 @@ from mesograph.engine.runner import Held, Runner
 SUBROUNDS = 2
 MOST_SWEEPS = 40
 NO_COUNTS: Counts = np.empty(0, np.int64)
+NO_TERMS: Singles = np.empty((0, 3), np.float32)
 
 Bits = NDArray[np.uint8]
 
@@ -29,19 +30,12 @@ class MoveRules(NamedTuple):
     seed: int
     within: Held[Ids]  # the partition to refine, or empty
     keep_count: bool
-    terms: Held[tuple[Ids, Singles]] | None  # the communities' names, and a row for each
-
-    def terms_by_name(self, nodes: int, columns: slice) -> Singles:
-        table = np.zeros((0 if self.terms is None else nodes, columns.stop - columns.start), np.float32)
-        if self.terms is not None:
-            names, rows = self.terms.get()
-            table[names] = rows[:, columns]
-        return table
+    terms: Held[Singles]  # a row for each community, or empty
 
 
 class Moves(NamedTuple):
     nodes: Ids
-    communities: Ids
+    communities: Ids  # new ones are numbered on from those that there were, in every block alike
     gains: Singles
 
 
@@ -64,27 +58,26 @@ def move(
 ) -> Moved:
     """Move nodes until none gains, or a sweep gains under `enough`. A move wakes the node's neighbours.
 
-    Labels come back named after nodes, with gaps. With `keep_count`, no community is made or emptied.
+    Labels come back renumbered, with gaps. With `keep_count`, no community is made or emptied.
     With `terms`, a row `(a, b, c)` for each community, a node scores `a × tie − b × expected tie + c` there.
     """
-    member = np.zeros(int(labels.max()) + 1, np.int32)
-    member[labels] = np.arange(len(labels), dtype=np.int32)  # the last of each community's nodes
-    labels = member[labels]
-    named_terms = None if terms is None else runner.share((member, terms.astype(np.float32)))
     waiting = np.ones(level.nodes, bool) if waiting is None else waiting
+    shared_terms = runner.share(NO_TERMS if terms is None else terms.astype(np.float32))
     nothing, gain = runner.share(NO_IDS), 0.0
     for sweep in range(MOST_SWEEPS):
-        rules = MoveRules(resolution, seed * MOST_SWEEPS + sweep, nothing, keep_count, named_terms)
+        rules = MoveRules(resolution, seed * MOST_SWEEPS + sweep, nothing, keep_count, shared_terms)
         labels, waiting, gained = _sweep(level, labels, waiting, rules, runner)
         gain += gained
         if gained <= enough:
             break
+        if terms is None:
+            kernels.close_gaps(labels, np.zeros(labels.max() + 1, np.int32))
     return Moved(labels, gain)
 
 
 def refine(level: Level, labels: Ids, resolution: float, seed: int, runner: Runner) -> Ids:
     """Split each community into connected parts: one sweep in which lone nodes join a neighbour's part."""
-    rules = MoveRules(resolution, seed, runner.share(labels), False, None)
+    rules = MoveRules(resolution, seed, runner.share(labels), False, runner.share(NO_TERMS))
     alone = np.arange(level.nodes, dtype=np.int32)
     return _sweep(level, alone, np.ones(level.nodes, bool), rules, runner)[0]
 
@@ -115,35 +108,44 @@ def _apply(moves: list[Moves], mass: Floats, rules: MoveRules, labels: Ids, woke
         for each in moves:
             labels[each.nodes] = each.communities
         return 0.0
-    prices, unseen = rules.terms_by_name(len(labels), slice(1, 2)).ravel(), np.zeros(mass.shape)
+    known = count = int(labels.max()) + 1
+    renumbered = []
+    for nodes, communities, gains in moves:
+        if (made := int(communities.max(initial=0)) + 1 - known) > 0:
+            communities = np.where(communities < known, communities, communities + np.int32(count - known))
+            count += made
+        renumbered.append(Moves(nodes, communities, gains))
+    prices, unseen = rules.terms.get()[:, 1].copy(), np.zeros((count, mass.shape[1]))
     return sum(
-        kernels.admit_moves(*each, mass, rules.resolution, prices, labels, unseen, woken) for each in moves
+        kernels.admit_moves(*each, mass, rules.resolution, prices, labels, unseen, woken)
+        for each in renumbered
     )
 
 
 def _undo_emptying(before: Ids, labels: Ids) -> None:
     """Blocks may each take part of a community's last nodes. Those nodes go back."""
-    while (emptied := np.bincount(labels, minlength=len(labels))[before] == 0).any():
+    while (emptied := np.bincount(labels, minlength=before.max() + 1)[before] == 0).any():
         labels[emptied] = before[emptied]
 
 
 class _Scratch:
     """A thread's own copy of the labels and of the communities' totals."""
 
-    def __init__(self, mass: Floats, labels: Ids, rules: MoveRules) -> None:
+    def __init__(self, mass: Floats, labels: Ids, rules: MoveRules, rows: int) -> None:
+        """Each of a block's `rows` may leave for a new community."""
         self.mass, self.labels, self.rules = mass, labels.copy(), rules
-        self.totals: Floats = np.zeros(mass.shape)
+        self.known = int(labels.max()) + 1
+        self.totals: Floats = np.zeros((self.known + rows, mass.shape[1]))
         kernels.add_up(self.totals, mass, labels)
-        self.ties: Singles = np.zeros(len(labels), np.float32)
+        self.ties: Singles = np.zeros(len(self.totals), np.float32)
         self.woken: Flags = np.zeros(len(labels), bool)
         self.spare: Counts = np.bincount(labels) - 1 if rules.keep_count else NO_COUNTS
-        self.terms = rules.terms_by_name(len(labels), slice(0, 3))
         self.candidates: Ids = np.empty(len(labels), np.int32)
 
     def move(self, links: Links, rows: Ids, subround: int) -> Floats:
         """What each of `rows` gained by moving."""
         gains = np.zeros(len(rows))
-        resolution, seed, within, _, _ = self.rules
+        resolution, seed, within, _, terms = self.rules
         state = (
             self.labels,
             self.totals,
@@ -162,7 +164,8 @@ class _Scratch:
             self.mass,
             resolution,
             *state,
-            self.terms,
+            terms.get(),
+            self.known,
             seed,
             subround,
             SUBROUNDS,
@@ -174,7 +177,7 @@ class _Scratch:
 def _sweep_whole(
     mass: Held[Floats], labels: Ids, waiting: Flags, rules: MoveRules, block: Held[Any]
 ) -> tuple[Ids, Flags, float]:
-    scratch = _Scratch(mass.get(), labels, rules)
+    scratch = _Scratch(mass.get(), labels, rules, len(labels))
     rows = waiting.nonzero()[0]
     np.random.default_rng(rules.seed).shuffle(rows)  # which is quickest on 64 bits
     gained = float(scratch.move(links_of(block), rows.astype(np.int32), 0).sum())
@@ -190,7 +193,7 @@ def _subround(
 ) -> tuple[list[Moves], Bits]:
     frozen, due = state.get()
     waiting = np.unpackbits(due, count=len(frozen)).view(bool)
-    scratch = _Scratch(mass.get(), frozen, rules)
+    scratch = _Scratch(mass.get(), frozen, rules, max(len(block.get().indptr) for block in blocks))
     moves = []
     for block in blocks:
         links = links_of(block)

@@ -54,7 +54,7 @@ class Polynomial(NamedTuple):
         return self._replace(degree=self.degree // 4 * 2 + 1, suited=0)
 
     def steeper(self, locked: float, first: float) -> Self:
-        """What can be afforded where these are its values at the first locked pair, and at the first other."""
+        """The steepest that is safe, given its values at the first locked pair and at the first other."""
         growths = np.arccosh(np.maximum([locked, first], 2))
         degree = int(min(*(self.degree * np.divide([LOCKED_GROWTH, LARGEST_GROWTH], growths)), self.suited))
         return self._replace(degree=degree - 1 + degree % 2)
