@@ -154,9 +154,10 @@ def _grow(problem: Problem, run: Run, state: State, runner: Runner) -> tuple[Run
     """One Lanczos step. Also gives what the product has of the new panel."""
     operator, seed = problem.operator, (problem.seed, state.iterations, 2)
     product = run.polynomial.apply(operator, run.basis[-1], runner)
-    new = extend([*state.locked.panels, *run.basis], product, run.near, operator.bounds, runner, seed)
+    locked = state.locked.panels  # among the nearest, since the polynomial amplifies what is left of them
+    new = extend([*run.basis, *locked], product, run.near + len(locked), operator.bounds, runner, seed)
     projected = np.pad(run.projected, (0, WIDTH))
-    projected[-WIDTH:] = new.along[-len(projected) :].T
+    projected[-WIDTH:] = new.along[: len(projected)].T
     run = run._replace(basis=[*run.basis, new.panel], projected=projected, near=2, steps=run.steps + 1)
     return run, new.across
 

@@ -208,13 +208,13 @@ class ClusterRunner(ThreadRunner):
         self.count(rounds=1)
         in_order = [outputs[at] for at in range(len(batches))]
         results = []
-        for output, message, rows in zip(in_order, self._results(in_order), packed, strict=True):
+        for output, (message, *large), rows in zip(in_order, self._results(in_order), packed, strict=True):
             made = [self._graph.remote(output, index) for index in range(1, len(output.sizes))]
-            results += tasks.unpack(message, [*rows.held, *made])
+            results += tasks.unpack(message, [*rows.held, *made], large)
         return results
 
     def _results(self, outputs: Sequence[Output]) -> list[Any]:
-        """Run these tasks, and return each one's pickled results."""
+        """Run these tasks, and return each one's results: a pickle, and the bytes of its large arrays."""
         heard = self._graph.channel.reports
         heard.update((output.key, None) for output in outputs)
         try:
@@ -230,7 +230,7 @@ class ClusterRunner(ThreadRunner):
             self.count(bytes_sent=len(report.results or b""))
             large += [] if report.results else [self._graph.remote(output, 0)]
         fetched = iter(self._fetch(large))
-        return [report.results or next(fetched) for report in reports]
+        return [[report.results] if report.results else next(fetched) for report in reports]
 
     def _fetch(self, values: Sequence[Remote]) -> list[Any]:
         if not values:

@@ -12,6 +12,7 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 from distributed import get_worker
+from numpy.typing import NDArray
 
 from mesograph.engine.cluster.allocator import reusing_memory
 from mesograph.engine.nested import map_leaves, read_table, size_of, table_bytes
@@ -24,6 +25,8 @@ REPORTED_BYTES = 1 << 15  # smaller results go with the news that a task is done
 ANSWER_SECONDS = 600.0
 TOPIC = "mesograph"  # one for all runs, since the scheduler keeps each topic's latest events for good
 COMPILING, DONE, WANTED = "compiling", "done", "wanted"
+
+type Bytes = NDArray[np.uint8]
 
 _deliveries: dict[str, queue.SimpleQueue[Bundle]] = {}
 
@@ -70,11 +73,24 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles a message without its held values, which it lists in `held` and refers to by position.
 
     `is_held` picks those. It is asked of arrays and tables too, which arrive as they were either way.
+    Given `large`, the bytes of large arrays are listed there, and not copied into the pickle.
     """
 
-    def __init__(self, message: Any, held: Sequence[Any], is_held: Callable[[Any], bool]) -> None:
+    def __init__(
+        self,
+        message: Any,
+        held: Sequence[Any],
+        is_held: Callable[[Any], bool],
+        large: list[Bytes] | None = None,
+    ) -> None:
+        def is_copied(buffer: pickle.PickleBuffer) -> bool:
+            if large is None or buffer.raw().nbytes <= REPORTED_BYTES:
+                return True
+            large.append(np.frombuffer(buffer.raw(), np.uint8))
+            return False
+
         stream = io.BytesIO()
-        super().__init__(stream, protocol=pickle.HIGHEST_PROTOCOL)
+        super().__init__(stream, protocol=pickle.HIGHEST_PROTOCOL, buffer_callback=is_copied)
         self.held, self._is_held = list(held), is_held
         self._positions = {id(each): position for position, each in enumerate(held)}
         self.dump(message)
@@ -101,13 +117,13 @@ def _held_at(position: int) -> Any:
     raise NotImplementedError("`unpack` puts the held value in its place")
 
 
-def unpack(message: Buffer, held: Sequence[Held[Any]]) -> Any:
-    return _Unpacker(message, held).load()
+def unpack(message: Buffer, held: Sequence[Held[Any]], large: Sequence[Buffer] = ()) -> Any:
+    return _Unpacker(message, held, large).load()
 
 
 class _Unpacker(pickle.Unpickler):
-    def __init__(self, message: Buffer, held: Sequence[Held[Any]]) -> None:
-        super().__init__(io.BytesIO(message))
+    def __init__(self, message: Buffer, held: Sequence[Held[Any]], large: Sequence[Buffer]) -> None:
+        super().__init__(io.BytesIO(message), buffers=large)
         self._held = held
 
     def find_class(self, module: str, name: str) -> Any:
@@ -132,9 +148,11 @@ def run_rows(
     with blas, reusing_memory(worker), on_compile(partial(worker.log_event, TOPIC, [COMPILING])):
         call = unpack(function, given)
         results = [call(*row) for row in unpack(rows, given)]
-    packed = Packer(results, given, lambda value: isinstance(value, InMemory))
-    values = [np.frombuffer(packed.pickle, np.uint8), *(held.get() for held in packed.held[len(given) :])]
-    small = packed.pickle if len(packed.pickle) <= REPORTED_BYTES else None
+    large: list[Bytes] = []
+    packed = Packer(results, given, lambda value: isinstance(value, InMemory), large)
+    message = [np.frombuffer(packed.pickle, np.uint8), *large]
+    values = [message, *(held.get() for held in packed.held[len(given) :])]
+    small = packed.pickle if len(packed.pickle) <= REPORTED_BYTES and not large else None
     worker.log_event(TOPIC, [DONE, key, [worker.address, list(map(size_of, values)), small]])
     return Bundle(values)
 
