@@ -108,9 +108,37 @@ def parents(fine: Ids, coarse: Ids) -> Ids:
 
 
 def intersection(first: Ids, second: Ids) -> Ids:
-    """A community for each pair of labels."""
-    pair: Counts = np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)[1]
-    return pair.astype(np.int32)
+    """A community for each pair of labels, numbered in the order of the first ones."""
+    first, second = (np.ascontiguousarray(each, np.int32) for each in (first, second))
+    pair, cursors = np.empty(len(first), np.int32), np.zeros(first.max(initial=0) + 2, np.int64)
+    _number_pairs(first, second, cursors, np.full(second.max(initial=0) + 1, -1, np.int32), pair)
+    return pair
+
+
+@kernel
+def _number_pairs(first: Ids, second: Ids, cursors: Counts, latest: Ids, pair: Ids) -> None:
+    """A counting sort by `first`. `latest` has the last pair that was made with each second label."""
+    for node in range(len(first)):
+        cursors[first[node] + 1] += 1
+    for label in range(1, len(cursors)):
+        cursors[label] += cursors[label - 1]
+    nodes = np.empty(len(first), np.int32)
+    for node in range(len(first)):
+        prefetch_ahead(cursors, first, node)
+        nodes[cursors[first[node]]] = node
+        cursors[first[node]] += 1
+    count = start = 0
+    for end in cursors[:-1]:
+        earlier = count
+        for place in range(start, end):
+            prefetch_ahead(second, nodes, place)
+            prefetch_ahead(pair, nodes, place)
+            label = second[nodes[place]]
+            if latest[label] < earlier:
+                latest[label] = count
+                count += 1
+            pair[nodes[place]] = latest[label]
+        start = end
 
 
 def likeness(first: Ids, second: Ids) -> Floats:
