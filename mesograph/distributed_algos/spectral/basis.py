@@ -78,7 +78,8 @@ def extend(
 
 
 def _measure_first(basis: Pieces, vectors: Held[Reals]) -> tuple[Floats, float]:
-    return _measure(basis, vectors.get()), float(np.finfo(vectors.get().dtype).eps)
+    block = vectors.get()
+    return _measure(basis, block), float(np.finfo(block.dtype).eps)
 
 
 def _measure(basis: Pieces, vectors: Reals) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from mesograph.distributed_algos.spectral.operator import Block, Operator, Symmetric
 from mesograph.distributed_algos.spectral.panels import Pieces, Reals, by_block
 from mesograph.distributed_algos.spectral.simd import WIDTH
-from mesograph.engine.runner import Held, Runner, hold
+from mesograph.engine.runner import Derived, Held, Runner, hold
 
 type Driver[T] = Callable[[Symmetric, Pieces, Runner], T]
 
@@ -27,9 +27,11 @@ def by_columns[T](driver: Driver[T], operator: Symmetric, pieces: Pieces, runner
     return runner.map(partial(_drive, driver, narrow, operator.replica), columns)
 
 
-def side_by_side(groups: list[Pieces], runner: Runner) -> Pieces:
-    """The panel that these groups of columns make."""
-    return groups[0] if len(groups) == 1 else runner.map(_stack, by_block(groups, len(groups[0])))
+def side_by_side(groups: list[Pieces]) -> Pieces:
+    """The panel that these groups of columns make. It is put together where it is used, to save a round."""
+    if len(groups) == 1:
+        return groups[0]
+    return [Derived(_stacked, columns) for columns in by_block(groups, len(groups[0]))]
 
 
 def _split(groups: int, piece: Held[Reals]) -> Pieces:
@@ -40,5 +42,5 @@ def _drive[T](driver: Driver[T], operator: Operator, replica: Held[list[Block]],
     return driver(operator._replace(blocks=list(map(hold, replica.get()))), pieces, Runner())
 
 
-def _stack(pieces: Pieces) -> Held[Reals]:
-    return hold(np.hstack([piece.get() for piece in pieces]))
+def _stacked(pieces: Pieces) -> Reals:
+    return np.hstack([piece.get() for piece in pieces])

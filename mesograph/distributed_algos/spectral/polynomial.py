@@ -39,7 +39,7 @@ class Polynomial(NamedTuple):
     suited: int = 0  # the degree that the last wanted eigenvalue asks for, where the first holds it down
 
     def apply(self, operator: Symmetric, pieces: Pieces, runner: Runner) -> Pieces:
-        return side_by_side(by_columns(self._recur, operator, pieces, runner), runner)
+        return side_by_side(by_columns(self._recur, operator, pieces, runner))
 
     def _recur(self, operator: Symmetric, pieces: Pieces, runner: Runner) -> Pieces:
         first = recurrence(1 / self.radius, -self.centre / self.radius)

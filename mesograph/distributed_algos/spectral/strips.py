@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
-from mesograph.distributed_algos.compiled import kernel, prefetch, weight_at
+from mesograph.distributed_algos.compiled import inline, kernel, prefetch, weight_at
 from mesograph.distributed_algos.graph.blocks import Rows
 from mesograph.distributed_algos.spectral.panels import Reals, aligned
 from mesograph.distributed_algos.spectral.simd import RUN, Width, add_product, load, store, width_of
@@ -22,7 +22,8 @@ TILE_BITS = 16  # an entry's place has this many bits for its column in a tile, 
 TILE_MASK = (1 << TILE_BITS) - 1
 LEAST_ROWS, MOST_ROWS = 1 << 13, 1 << 15
 BUCKET_BITS = 11  # columns are sorted by this many leading bits
-AHEAD = 64  # entries between a prefetch and its use
+AHEAD = 64  # entries, or groups of them, between a prefetch and its use
+GROUP = 16  # entries, and also the numbers of single precision in a cache line
 
 
 class Strip(NamedTuple):
@@ -102,19 +103,34 @@ def _place(
             places[at], values[at] = (target << TILE_BITS) | (other & TILE_MASK), value
 
 
+@inline
+def _add_entry(
+    places: Places, values: Reals, entry: int, vectors: Reals, offset: int, sums: Reals, width: Width
+) -> None:
+    place = places[np.uint64(entry)]
+    target, neighbour = place >> TILE_BITS, load(vectors, offset + (place & TILE_MASK), width)
+    store(sums, target, add_product(load(sums, target, width), values[np.uint64(entry)], neighbour))
+
+
 @kernel
 def _multiply(
     starts: Counts, places: Places, values: Reals, spares: Ids, vectors: Reals, sums: Reals, width: Width
 ) -> None:
     last = len(places) - 1
     for tile in range(len(starts) - 1):
-        offset = tile << TILE_BITS
-        for entry in range(starts[tile], starts[tile + 1]):
-            if len(width) > 1:  # one column's tile stays in the cache
-                prefetch(vectors, offset + (places[np.uint64(min(entry + AHEAD, last))] & TILE_MASK))
-            place = places[np.uint64(entry)]
-            target, neighbour = place >> TILE_BITS, load(vectors, offset + (place & TILE_MASK), width)
-            store(sums, target, add_product(load(sums, target, width), values[np.uint64(entry)], neighbour))
+        offset, start, end = tile << TILE_BITS, starts[tile], starts[tile + 1]
+        # Where many entries read each cache line of a lone column, it is cheaper to prefetch it in order.
+        stride = min(len(vectors) - offset, TILE_MASK) * GROUP / max(end - start, 1)
+        groups = (end - start) // GROUP if len(width) == 1 and stride <= 2 * GROUP else 0
+        for group in range(groups):
+            ahead = offset + int((group + AHEAD) * stride)
+            prefetch(vectors, ahead)
+            prefetch(vectors, ahead + GROUP)
+            for entry in range(GROUP):
+                _add_entry(places, values, start + group * GROUP + entry, vectors, offset, sums, width)
+        for entry in range(start + groups * GROUP, end):
+            prefetch(vectors, offset + (places[np.uint64(min(entry + AHEAD, last))] & TILE_MASK))
+            _add_entry(places, values, entry, vectors, offset, sums, width)
     for spare in range(len(spares)):
         part = load(sums, len(sums) - len(spares) + spare, width)
         store(sums, spares[spare], add_product(load(sums, spares[spare], width), 1, part))

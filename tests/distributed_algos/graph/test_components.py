@@ -11,7 +11,7 @@ from mesograph.engine.runner import Runner
 @pytest.mark.parametrize("seed", range(10))
 def test_components_and_subgraph_agree_with_networkx(seed):
     source = nx.gnm_random_graph(80, 70, seed=seed, directed=seed % 2 == 1)
-    graph, runner = block_graph(source, blocks=5), Runner(threads=1 + seed % 3)
+    graph, runner = block_graph(source, blocks=7), Runner(threads=1 + seed % 7)
     found = components(graph.blocks, graph.nodes, runner)
     expected = sorted(nx.connected_components(source.to_undirected()), key=lambda c: (-len(c), min(c)))
     assert [set(np.flatnonzero(found == label)) for label in range(found.max() + 1)] == expected

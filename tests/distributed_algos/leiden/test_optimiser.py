@@ -6,7 +6,7 @@ import pytest
 from graphs import block_graph
 
 from mesograph.distributed_algos.graph.components import largest_first
-from mesograph.distributed_algos.leiden.contraction import contract
+from mesograph.distributed_algos.leiden.contraction import contract, contract_with_loops
 from mesograph.distributed_algos.leiden.count import with_count
 from mesograph.distributed_algos.leiden.level import first_level, quality
 from mesograph.distributed_algos.leiden.moves import move, refine
@@ -161,3 +161,31 @@ def test_blocks_do_not_crowd_into_a_light_community(seed):
     assert gain == pytest.approx(
         quality(level, labels, 1.5, RUNNER) - quality(level, start, 1.5, RUNNER), rel=1e-3
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lone_nodes_in_two_blocks_merge_in_one_sweep_and_do_not_swap(seed):
+    pairs = nx.Graph((node, node + 100) for node in range(100))
+    level, alone = (
+        first_level(block_graph(pairs, blocks=2), "modularity", RUNNER),
+        np.arange(200, dtype=np.int32),
+    )
+    labels, gain = move(level, alone, 1.0, seed, RUNNER, enough=np.inf)
+    assert sorted(map(sorted, as_sets(labels))) == sorted(map(sorted, pairs.edges))
+    assert gain == pytest.approx(quality(level, labels, 1, RUNNER) - quality(level, alone, 1, RUNNER))
+
+
+@pytest.mark.parametrize("blocks", [1, 4])
+def test_nodes_that_leave_get_a_community_each_in_any_block(blocks):
+    level = first_level(block_graph(nx.cycle_graph(64), blocks), "modularity", RUNNER)
+    labels = move(level, np.zeros(64, np.int32), 1000.0, 0, Runner(2)).labels
+    assert len(set(labels)) == 64
+
+
+@pytest.mark.parametrize("blocks", [1, 5])
+def test_a_contraction_gives_the_weight_inside_each_group(blocks):
+    source = nx.gnm_random_graph(60, 300, seed=blocks)
+    groups = np.arange(60, dtype=np.int32) % 25
+    level = first_level(block_graph(source, blocks), "modularity", RUNNER)
+    inside = [2 * source.subgraph(nodes).number_of_edges() for nodes in as_sets(groups)]
+    assert contract_with_loops(level, groups, RUNNER)[1].tolist() == inside

@@ -14,6 +14,7 @@ from mesograph.distributed_algos.spectral.eigenpairs import eigenpairs
 from mesograph.distributed_algos.spectral.matrices import graph_operator
 from mesograph.distributed_algos.spectral.operator import FunctionOperator, recurrence
 from mesograph.distributed_algos.spectral.panels import Panel
+from mesograph.distributed_algos.spectral.polynomial import Polynomial
 from mesograph.distributed_algos.spectral.simd import WIDTH
 from mesograph.engine.runner import Runner
 from mesograph.errors import RunError
@@ -186,3 +187,22 @@ def test_a_long_rings_crowded_eigenvalues_take_few_steps(sign):
     assert np.linalg.norm(product - vectors * pairs.values, axis=0).max() < 4.1e-4
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(20), atol=1e-4)
     assert pairs.iterations < 40
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-7])
+@pytest.mark.parametrize(("groups", "top"), [(4, 6), (12, 30)])
+def test_pairs_in_the_bulk_get_a_steeper_polynomial_once_the_outliers_are_locked(
+    monkeypatch, groups, top, tol
+):
+    degrees, apply = [], Polynomial.apply
+    monkeypatch.setattr(Polynomial, "apply", lambda *each: degrees.append(each[0].degree) or apply(*each))
+    size = 1800 // groups
+    graph = nx.planted_partition_graph(groups, size, 50 / size, 8 / 1800, seed=groups)
+    assert_solves(solved(graph, "correlation", top, tol=tol), defined(graph, "correlation"), tol)
+    assert degrees[-1] >= 1.5 * degrees[0]
+
+
+def test_outliers_that_repeat_more_often_than_a_panel_is_wide_are_all_found():
+    piece = nx.random_regular_graph(40, 120, seed=1)
+    graph = nx.disjoint_union_all([piece] * 13)
+    assert_solves(solved(graph, "correlation", 20), defined(graph, "correlation"), 1e-4)

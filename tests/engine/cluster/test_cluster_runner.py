@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pytest
 import toy_job
-from distributed import Client, LocalCluster, Status, get_client
+from distributed import Client, LocalCluster, Status, get_client, get_worker
 from graphs import barbell
 
 import mesograph as mg
@@ -261,3 +261,22 @@ def test_a_killed_worker_changes_nothing(cluster_runner, client, tmp_path):
     assert (tmp_path / "died").exists()
     np.testing.assert_array_equal(state.totals, toy_job.churn(Runner(), 6).totals)
     toy_job.wait_until(lambda: len(set(cluster_runner.map(lambda _: os.getpid(), range(2)))) == 2, 20)
+
+
+def test_large_results_arrive_whole_and_can_be_changed(cluster_runner):
+    def arrays(size):
+        values = np.arange(size, dtype=float)
+        return values.astype(np.int8), values, values.reshape(-1, 2).T, values[::3]
+
+    sizes = [10, 100_002, 30]
+    for size, found in zip(sizes, cluster_runner.map(arrays, sizes), strict=True):
+        for array, expected in zip(found, arrays(size), strict=True):
+            np.testing.assert_array_equal(array, expected)
+            assert array.flags.writeable
+            assert array.flags.aligned
+
+
+def test_a_thread_gets_its_light_blocks_in_one_task(cluster_runner):
+    blocks = cluster_runner.map(partial(toy_job.new_block, 100), range(16))
+    keys = cluster_runner.map(lambda _: get_worker().get_current_task(), blocks)
+    assert len(set(keys)) == cluster_runner.threads
