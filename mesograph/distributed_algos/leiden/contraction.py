@@ -78,7 +78,7 @@ def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
         np.empty(room, links.weights.dtype),
     )
     slot, sums = np.full(count, -1, np.int32), np.zeros(min(room, count))
-    loops = np.empty(len(groups), weights.dtype)
+    loops = np.empty_like(weights, shape=len(groups))
     kernels.merge_rows(*links[1:], keys, renumber, slot, sums, indptr, indices, weights, loops)
     for array in (indices, weights):
         array.resize(indptr[-1], refcheck=False)
@@ -103,7 +103,7 @@ def _split(
     row_cuts = np.searchsorted(merged.groups, cuts)
     entry_cuts = np.concatenate([[0], np.cumsum(merged.lengths)])[row_cuts]
     pieces = [
-        hold(Piece(*(each[rows] for each in merged[:3]), *(each[entries] for each in merged[3:])))
+        hold(Piece._make([*(each[rows] for each in merged[:3]), *(each[entries] for each in merged[3:])]))
         for rows, entries in zip(spans(row_cuts), spans(entry_cuts), strict=True)
     ]
     return pieces, np.diff(entry_cuts)

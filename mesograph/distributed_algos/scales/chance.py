@@ -48,7 +48,7 @@ def only_chance_ties(level: Level, totals: Totals, seed: int, runner: Runner) ->
         return np.asarray(scale * (ties - totals.inner * scaled - share * (share @ scaled)) / radius)
 
     # A Chebyshev polynomial lengthens no vector, unless there is an eigenvalue beyond the radius.
-    previous = np.random.default_rng(seed).choice([-1.0, 1.0], level.nodes)
+    previous = np.random.default_rng(seed).choice(np.array([-1.0, 1.0]), level.nodes)
     current = product(previous)
     for _ in range(int(math.acosh(ODDS * math.sqrt(level.nodes)) / math.acosh(SEEN))):
         previous, current = current, 2 * product(current) - previous

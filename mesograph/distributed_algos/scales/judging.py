@@ -45,7 +45,8 @@ def judge(regional: Regions, labels: Ids, runner: Runner) -> Verdict:
     else:
         views = capped_tallies(regional, labels, squares / weight, runner)
     saving = max(Fit.as_one_region(*view).saving()[0] for view in views)
-    return Verdict(float(saving), np.max([Fit(*view).saving() for view in views], axis=0))
+    by_region = np.array([Fit(*view).saving() for view in views])
+    return Verdict(float(saving), by_region.max(axis=0))
 
 
 def polished(

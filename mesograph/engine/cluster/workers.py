@@ -45,6 +45,8 @@ class Workers:
             with self.connected():
                 present = self._call(self.client.scheduler.identity, n_workers=-1)["workers"]
             self._admit([address for address in present if address not in self.facts], present)
+            for address in self.facts.keys() - present.keys():
+                self.client.loop.add_callback(_hang_up, self.client.rpc, address)
             self.facts = {address: present[address] for address in self.facts if address in present}
             if any(map(_can_work, self.facts.values())):
                 break
@@ -156,6 +158,13 @@ class Workers:
             f"The Dask scheduler at {self._address} has had no workers for {self._timeout:g} s. "
             f"Start some with `dask worker {self._address}`, or wait longer with --timeout."
         )
+
+
+def _hang_up(connections: Any, address: str) -> None:
+    """The client would wait for ever on a frozen worker, even once the scheduler has dropped it."""
+    for connection in connections.occupied.get(address, ()):
+        connection.abort()
+    connections.remove(address)
 
 
 def _can_work(facts: dict[str, Any]) -> bool:

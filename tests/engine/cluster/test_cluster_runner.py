@@ -280,3 +280,22 @@ def test_a_thread_gets_its_light_blocks_in_one_task(cluster_runner):
     blocks = cluster_runner.map(partial(toy_job.new_block, 100), range(16))
     keys = cluster_runner.map(lambda _: get_worker().get_current_task(), blocks)
     assert len(set(keys)) == cluster_runner.threads
+
+
+def test_what_was_on_its_way_to_a_frozen_worker_goes_elsewhere_once_it_is_dropped(monkeypatch):
+    monkeypatch.setattr("mesograph.engine.cluster.runner.WATCH_SECONDS", 0.2)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **THREADED | {"processes": True}) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        open_runner(RunOptions(quiet=True), client) as runner,
+    ):
+        assert runner.map(toy_job.total, [runner.share(np.ones(10**5))]) == [1e5]
+        victim = runner.workers.threads[0]
+        process = psutil.Process(client.run(os.getpid)[victim])
+        process.suspend()
+        drop = partial(cluster.scheduler.remove_worker, victim, stimulus_id="frozen")
+        cluster.loop.add_callback(cluster.loop.call_later, 1, drop)
+        try:
+            assert runner.map(toy_job.total, [runner.share(np.ones(10**7))]) == [1e7]
+        finally:
+            process.kill()
