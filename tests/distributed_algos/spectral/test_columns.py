@@ -43,7 +43,7 @@ def test_any_number_of_groups_gives_the_same_bits(threads):
         assert np.array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize(("share", "rounds"), [(cluster.REPLICA_SHARE, 3), (0, 1 + FILTER.degree)])
+@pytest.mark.parametrize(("share", "rounds"), [(cluster.REPLICA_SHARE, 2), (0, 1 + FILTER.degree)])
 def test_workers_exchange_no_product_unless_the_matrix_is_too_large(
     cluster_runner, monkeypatch, share, rounds
 ):
