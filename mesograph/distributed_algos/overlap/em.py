@@ -81,10 +81,11 @@ def sweep(line: LineGraph, mixture: Mixture, settings: Settings, runner: Runner)
     """Eq. 6, then Eq. 7. Between rounds, each end hears from its twin."""
     links, sizes = line.links, mixture.sizes
     tally = partial(_tally, links.directed, len(sizes), settings.slots)
-    sent = runner.map(tally, links.ends, links.twins, line.squares, mixture.shares)
     rows: list[tuple[Any, ...]] = list(
-        zip(links.ends, links.twins, line.squares, zip(*sent, strict=True), strict=True)
+        zip(links.ends, links.twins, line.squares, mixture.shares, strict=True)
     )
+    sent = map_and_free(runner, tally, rows)
+    rows = list(zip(links.ends, links.twins, line.squares, zip(*sent, strict=True), strict=True))
     del sent
     inverse_sizes = runner.share(np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0))
     candidates, scores, absent = zip(*map_and_free(runner, partial(_score, inverse_sizes), rows), strict=True)
@@ -152,6 +153,7 @@ def _score(
     gains = Slots(np.empty_like(theirs.community), np.empty_like(theirs.values))
     misses = np.tile([1.0, 0.0], (len(inverse_sizes.get()), 1))
     em_kernels.estimate(*mine, *theirs, inverse_sizes.get(), misses, *gains)
+    del mine, theirs
     logits = np.log(gains.values, out=gains.values)
     if logits.shape[2] == 1:
         logits *= 2
