@@ -45,9 +45,7 @@ WITHOUT = {
     "`WARM_UP`": {"candidates.WARM_UP": ()},
     "the resolutions under 1 (`LOWEST`)": {"candidates.LOWEST": 0},
     "the closer resolutions (`CLOSER_FROM`)": {"candidates.CLOSER_FROM": -2},
-    "`SLIGHT`, `NEGLIGIBLE` and the shared base": {
-        f"candidates.{name}": 0 for name in ("SLIGHT", "NEGLIGIBLE", "DISTINCT")
-    },
+    "`SLIGHT` and the shared base": {"candidates.SLIGHT": 0, "candidates.DISTINCT": 0},
 }
 
 

@@ -13,7 +13,7 @@ from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.leiden.contraction import merge_groups
 from mesograph.distributed_algos.leiden.level import Links as Sums
 from mesograph.distributed_algos.overlap.assignment import Assignment
-from mesograph.distributed_algos.overlap.ends import Ends
+from mesograph.distributed_algos.overlap.ends import Ends, map_and_free
 from mesograph.distributed_algos.overlap.line_graph import LineGraph, Squares
 from mesograph.distributed_algos.overlap.link_matrix import block_sums
 from mesograph.distributed_algos.partitions.profile import Profile
@@ -46,7 +46,8 @@ Sides = list[list[Held[Sums]]]  # blocks of `ZᵀWZ` and, if directed, of its tr
 
 def link_sums(line: LineGraph, assignments: list[Held[Assignment]], sizes: Counts, runner: Runner) -> Sides:
     task = partial(_block_sums, line.links.directed, len(sizes))
-    parts = zip(*runner.map(task, line.links.ends, line.squares, assignments), strict=True)
+    rows = list(zip(line.links.ends, line.squares, assignments, strict=True))
+    parts = zip(*map_and_free(runner, task, rows), strict=True)
     return merged(list(map(list, parts)), np.arange(len(sizes), dtype=np.int32), sizes, runner)
 
 
