@@ -1,6 +1,5 @@
 """Merging groups of nodes: each block sums its own rows, and hands the sums to their new blocks."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from mesograph.distributed_algos.arrays import Counts, Floats, Ids
 from mesograph.distributed_algos.graph.blocks import block_bounds, spans
 from mesograph.distributed_algos.leiden import kernels
-from mesograph.distributed_algos.leiden.level import NO_IDS, Level, Links, group_sums, links_of
+from mesograph.distributed_algos.leiden.level import NO_IDS, Level, Links, Reader, group_sums, links_of
 from mesograph.engine.runner import Held, Runner, hold
 
 
@@ -45,9 +44,7 @@ def contract_with_loops(level: Level, groups: Ids, runner: Runner) -> tuple[Leve
     return Level(blocks, bounds, entries, runner.share(mass), level.weight), loops.astype(float)
 
 
-def merge_groups(
-    blocks: list[Held[Any]], read: Callable[[Held[Any]], Links], groups: Ids, work: Floats, runner: Runner
-) -> Merged:
+def merge_groups(blocks: list[Held[Any]], read: Reader, groups: Ids, work: Floats, runner: Runner) -> Merged:
     """Add up rows and columns by group. `work` sizes each group."""
     if len(blocks) == 1:  # nothing is exchanged, and small graphs spend much of their time here
         bounds = np.array([0, len(work)])
@@ -85,19 +82,17 @@ def _merge(links: Links, row_groups: Ids, renumber: Ids, count: int) -> Piece:
     return Piece(groups, indptr[1:] - indptr[:-1], loops, indices, weights)
 
 
-def _merge_block(
-    read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]
-) -> Piece:
+def _merge_block(read: Reader, groups: Held[Ids], count: int, block: Held[Any]) -> Piece:
     links, labels = read(block), groups.get()
     return _merge(links, labels[links.nodes], labels, count)
 
 
-def _merge_whole(read: Callable[[Held[Any]], Links], groups: Held[Ids], count: int, block: Held[Any]) -> Made:
+def _merge_whole(read: Reader, groups: Held[Ids], count: int, block: Held[Any]) -> Made:
     return _made(0, _merge_block(read, groups, count, block))
 
 
 def _split(
-    read: Callable[[Held[Any]], Links], groups: Held[Ids], cuts: Counts, block: Held[Any]
+    read: Reader, groups: Held[Ids], cuts: Counts, block: Held[Any]
 ) -> tuple[list[Held[Piece]], Counts]:
     merged = _merge_block(read, groups, int(cuts[-1]), block)
     row_cuts = np.searchsorted(merged.groups, cuts)

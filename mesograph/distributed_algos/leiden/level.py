@@ -5,6 +5,7 @@ community `c`, and `out_c` and `in_c` sum its nodes' masses. Modularity, F and C
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -35,6 +36,9 @@ class Links(NamedTuple):
     def sources(self) -> Ids:
         """The row of each entry."""
         return np.repeat(np.arange(self.first, self.nodes.stop, dtype=np.int32), np.diff(self.indptr))
+
+
+type Reader = Callable[[Held[Any]], Links]
 
 
 class Level(NamedTuple):

@@ -18,9 +18,8 @@ from mesograph.distributed_algos.scales.judging import ODDS
 from mesograph.engine.runner import Held, Runner
 
 EXCESS = 0.01  # of the ties' variance. A descent finds groups only where there is several times as much.
-SEEN = (
-    1.25  # of the radius: even a lone eigenvalue so far out is found. Where there are many, nearer ones are.
-)
+# Of the radius: even a lone eigenvalue so far out is found. Where there are many, nearer ones are.
+SEEN = 1.25
 WIDEST = 0.5  # with a larger radius, a level is so sparse that communities could hide within it
 
 

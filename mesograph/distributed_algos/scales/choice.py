@@ -24,9 +24,8 @@ SLACK = 0.2
 SMOOTHING = (0.25, 0.5, 0.25)
 FIRM = 0.8  # below this agreement, the best partition may be made of patches
 SURE = 0.95  # two polished partitions that agree so far need no third
-FOUND_AGAIN = (
-    0.5  # the agreement that a scale must have, if it is finer than the best or than one that has it
-)
+# The agreement that a scale must have, if it is finer than the best or than one that has it.
+FOUND_AGAIN = 0.5
 UNLIKE = 0.75  # of its agreement: a further scale's Jaccard index with each one listed is under this
 MOST_SCALES = 6
 ROUGH = 0.9  # of its modularity once polished: a candidate with less came from a descent that went astray

@@ -3,7 +3,6 @@
 A region is a component, or the inside of a community. Each has a null model of its own.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,14 +18,13 @@ from mesograph.distributed_algos.leiden.level import (
     NO_IDS,
     Level,
     Links,
+    Reader,
     links_of,
     mean_weight,
     round_to_grid,
     symmetric_links,
 )
 from mesograph.engine.runner import Held, Runner, hold
-
-type Reader = Callable[[Held[Any]], Links]
 
 
 class Moments(NamedTuple):
